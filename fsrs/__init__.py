@@ -1,0 +1,1 @@
+"""A benchmark suite for few-shot learning in remote sensing."""

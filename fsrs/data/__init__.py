@@ -1,0 +1,1 @@
+"""Datasets: their catalogue, their readers and their imagery."""

@@ -1,0 +1,30 @@
+"""What a detector says about one image."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Scored boxes, as NumPy arrays.
+
+    Attributes:
+        boxes: (n, 4) left, top, right and bottom edges, in the image's own pixels.
+        scores: (n,) confidences from 0 to 1.
+        labels: (n,) indices into the episode's classes.
+        proposals: (p, 4) class-free boxes, best first, if the method has any.
+        capped: Whether a limit on their number cut the detections short.
+    """
+
+    boxes: NDArray[Any]
+    scores: NDArray[Any]
+    labels: NDArray[Any]
+    proposals: NDArray[Any] | None = None
+    capped: bool = False
+
+    def scaled(self, factor: float) -> Self:
+        """Return the detections for the same image, resized by a factor."""
+        proposals = None if self.proposals is None else self.proposals * factor
+        return replace(self, boxes=self.boxes * factor, proposals=proposals)

@@ -1,0 +1,70 @@
+"""Messages and progress bars, all on standard error."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+T = TypeVar("T")
+
+LOG_SECONDS = 30.0
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TaskProgressColumn(),
+    TextColumn("{task.fields[left]}"),
+    console=console,
+    transient=True,
+    redirect_stdout=False,
+    refresh_per_second=2,
+)
+
+
+def say(message: str) -> None:
+    """Print one line of plain text."""
+    console.print(message, soft_wrap=True)
+
+
+@contextmanager
+def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show a bar with the time left, and yield the function that advances it.
+
+    Bars nest. Where standard error is a file, a line every `LOG_SECONDS` replaces the bar.
+    """
+    task = _bars.add_task(description, total=total, completed=done, left="")
+    started = logged = time.monotonic()
+    advanced = 0
+
+    def advance(amount: int) -> None:
+        nonlocal advanced, logged
+        advanced += amount
+        now = time.monotonic()
+        seconds = (now - started) / max(advanced, 1) * max(total - done - advanced, 0)
+        left = f"{timedelta(seconds=round(seconds))} left"
+        _bars.update(task, advance=amount, left=left)
+        if not console.is_terminal and now - logged >= LOG_SECONDS:
+            say(f"{description}: {done + advanced}/{total}, {left}")
+            logged = now
+
+    if console.is_terminal:
+        _bars.start()
+    try:
+        yield advance
+    finally:
+        _bars.remove_task(task)
+        if console.is_terminal and not _bars.tasks:
+            _bars.stop()
+
+
+def track(items: Sequence[T], description: str) -> Iterator[T]:
+    """Iterate with a bar."""
+    with bar(description, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
