@@ -1,0 +1,1 @@
+"""Network parts, the training loop and the tuned path."""

@@ -1,0 +1,139 @@
+"""Any timm network that yields feature maps, with its weights and its normalisation."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fsrs.errors import FsrsError
+from fsrs.files import file_digest
+
+TINY = "tiny"
+"""A small ResNet that has no pretrained weights, and so needs no download."""
+
+_TINY_IN_TIMM = "test_resnet"
+_SOURCES = {"in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "lvd142m": "LVD-142M"}
+
+
+def pretraining(name: str, weights: str) -> str:
+    """Say what a backbone has seen, and fail early if it or its weights file cannot be had."""
+    if name != TINY and not timm.is_model(name):
+        raise FsrsError(f"Unknown backbone {name!r}. Choose {TINY!r} or a timm.list_models() name.")
+    if weights not in ("pretrained", "random"):
+        path = Path(weights).expanduser()
+        if path.suffix != ".safetensors" or not path.is_file():
+            raise FsrsError(
+                f"weights={weights!r} must be pretrained, random or an existing .safetensors file. "
+                "Pickled checkpoints such as .pth are never opened: convert them first."
+            )
+        return f"file with SHA-256 {file_digest(path)[:16]}"
+    if weights == "random" or name == TINY:
+        return "none"
+    try:
+        source = timm.models.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        raise FsrsError(f"Unknown backbone {name!r}: {error}") from error
+    if source is None or not source.has_weights:
+        raise FsrsError(f"timm has no weights for {name!r}. Add --set weights=random, or a file.")
+    tag = source.tag or name
+    return _SOURCES.get(tag.split("_")[-1], tag) if "_ft_" not in tag else tag
+
+
+class Backbone(nn.Module):
+    """Turns (n, 3, height, width) uint8 images into one map for each stride.
+
+    Each stride reads the deepest of the network's nearest maps, resized where it is not exact.
+    A new backbone has random weights until `load_weights`.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str, strides: Sequence[int]) -> None:
+        super().__init__()
+        self.name = name
+        self.strides = tuple(strides)
+        try:
+            self.net = self._create()
+            self.reductions: list[int] = self.net.feature_info.reduction()
+            self.taps = [self._nearest(stride) for stride in strides]
+            self.channels = [self.net.feature_info.channels()[tap] for tap in self.taps]
+            for buffer, key in (("mean", "mean"), ("deviation", "std")):
+                values = torch.tensor(self.net.pretrained_cfg[key]).view(3, 1, 1)
+                self.register_buffer(buffer, 255 * values)
+            with torch.no_grad():
+                self.eval()(torch.zeros(1, 3, 64, 96))
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            raise FsrsError(
+                f"The backbone {name!r} gives no feature maps for images of any size ({error}). "
+                "Choose another, such as resnet18."
+            ) from error
+
+    def load_weights(self, weights: str) -> None:
+        """Load ``pretrained`` weights from the model hub or a safetensors file; keep ``random``."""
+        if pretraining(self.name, weights) == "none":
+            return
+        local = weights != "pretrained"
+        overlay = {"file": str(Path(weights).expanduser()), "custom_load": False} if local else None
+        try:
+            source = self._create(pretrained=True, pretrained_cfg_overlay=overlay)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0][:120]
+            remedy = (
+                f"{weights} must hold timm's weights for that network."
+                if local
+                else f"Go online, or fetch model.safetensors from huggingface.co/timm/{self.name} "
+                "and add --set weights=FILE. `--dataset toy` needs no weights."
+            )
+            raise FsrsError(f"Cannot load weights for {self.name} ({reason}). {remedy}") from error
+        self.net.load_state_dict(source.state_dict())
+
+    def freeze_to(self, stride: int) -> None:
+        """Freeze the layers that lead to the maps of this stride and finer."""
+        early = [tap for tap, reduction in enumerate(self.reductions) if reduction <= stride]
+        parameters = [each for each in self.parameters() if each.requires_grad]
+        if not early or not parameters:
+            return
+        was_training = self.training
+        probe = self.eval().net(self.mean.new_zeros(1, 3, 64, 64))[early[-1]].sum()
+        self.train(was_training)
+        if probe.requires_grad:
+            gradients = torch.autograd.grad(probe, parameters, allow_unused=True)
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.requires_grad_(gradient is None)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        outputs = self.net((images - self.mean) / self.deviation)
+        maps = []
+        for tap, stride in zip(self.taps, self.strides, strict=True):
+            output = outputs[tap]
+            if getattr(self.net, "output_fmt", "NCHW") == "NHWC":
+                output = rearrange(output, "n h w c -> n c h w")
+            size = tuple(math.ceil(side / stride) for side in images.shape[2:])
+            if output.shape[2:] != size:
+                output = functional.interpolate(output, size, mode="bilinear")
+            maps.append(output)
+        return maps
+
+    def _nearest(self, stride: int) -> int:
+        taps = reversed(range(len(self.reductions)))
+        return min(taps, key=lambda tap: abs(math.log(self.reductions[tap] / stride)))
+
+    def _create(self, **options: Any) -> Any:
+        name = _TINY_IN_TIMM if self.name == TINY else self.name
+        # Transformers take one of these switches to accept any image size; others refuse both.
+        switches: list[dict[str, Any]] = [
+            {"dynamic_img_size": True, "dynamic_img_pad": True},
+            {"strict_img_size": False},
+        ]
+        for any_size in switches:
+            with suppress(TypeError):
+                return timm.create_model(name, features_only=True, **any_size, **options)
+        return timm.create_model(name, features_only=True, **options)

@@ -1,0 +1,95 @@
+"""The tuned path: device, precision, memory layout and allocator."""
+
+import ctypes
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from fsrs.data.imagery import Pixels
+from fsrs.errors import FsrsError, unknown
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+PRECISIONS = ("auto", "bfloat16", "float32")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and at what precision networks run. Weights always stay in float32."""
+
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+        """Pick CUDA, MPS or the CPU, and bfloat16 where the hardware has instructions for it."""
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        chosen = _device(device)
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(chosen) else "float32"
+        _keep_freed_memory()
+        return cls(chosen, precision)
+
+    def place(self, module: ModuleT) -> ModuleT:
+        """Move a network to the device, with its convolutions channels-last."""
+        module.to(self.device)
+        for layer in module.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        return module
+
+    def batch(self, images: Sequence[Pixels]) -> Tensor:
+        """Stack equal-sized images as a channels-last (n, 3, height, width) uint8 tensor."""
+        return rearrange(torch.from_numpy(np.stack(images)).to(self.device), "n h w c -> n c h w")
+
+    def autocast(self) -> torch.autocast:
+        """Run convolutions and matrix products at this precision."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Run without gradients, at this precision."""
+        with torch.no_grad(), self.autocast():
+            yield
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seed torch's global generator, which layers draw from, and restore it afterwards."""
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus, device_type="cuda"):
+            torch.manual_seed(seed)
+            yield
+
+
+def _device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.device_count(), "mps": torch.mps.device_count(), "cpu": 1}
+    if name == "auto":
+        return torch.device(next(kind for kind, count in present.items() if count))
+    kind, _, index = name.partition(":")
+    if not (index or "0").isdecimal() or int(index or 0) >= present.get(kind, 0):
+        choices = ", ".join(kind for kind, count in present.items() if count)
+        raise FsrsError(f"There is no device {name!r} here. Choose from: auto, {choices}.")
+    return torch.device(name)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**29)
+        libc.mallopt(mmap_threshold, 2**27)
