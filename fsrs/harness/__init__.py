@@ -1,0 +1,1 @@
+"""The episodic loop, with its protocols, metrics, timing, cache and records."""

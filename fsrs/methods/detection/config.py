@@ -1,0 +1,121 @@
+"""The settings and recipes that the two-stage detectors share."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from fsrs.config import Config
+from fsrs.nn.backbone import TINY
+from fsrs.nn.faster_rcnn import Inference
+from fsrs.nn.roi_heads import RoiConfig
+from fsrs.nn.rpn import RpnConfig
+from fsrs.nn.training import Schedule
+from fsrs.samplers.augment import Augment
+
+Part = Literal["backbone", "pyramid", "support", "rpn", "regions", "head"]
+Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
+
+
+class Stage(Schedule):
+    """One stage of training."""
+
+    batch: PositiveInt = 6
+    crop: Side = 256
+    """The side of a training crop, in resized pixels."""
+    augment: Augment = Augment()
+    frozen: tuple[Part, ...] = ()
+    """Parts that do not train."""
+    frozen_stride: NonNegativeInt = 4
+    """The backbone does not train up to its map of this stride."""
+    backbone_lr: NonNegativeFloat = 0.3
+    """The backbone's learning rate, as a factor on ``lr``."""
+    batch_norm: bool = False
+    """Let batch norm follow the batches; otherwise its statistics stay fixed."""
+
+
+class TuneStage(Stage):
+    """Fine-tuning on an episode's shots."""
+
+    novel_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The share of crops that are cut around a novel object."""
+
+
+class DetectorConfig(Config):
+    """A two-stage detector. The defaults are the ``standard`` recipe."""
+
+    backbone: str = "resnet18.a1_in1k"
+    """A timm model name, or ``tiny``."""
+    weights: str = "pretrained"
+    """``pretrained``, ``random`` or a safetensors file."""
+    scale: Annotated[float, Field(ge=0.05, le=8)] = 0.65
+    """The factor by which images are resized."""
+    finest_level: Annotated[int, Field(ge=2, le=3)] = 3
+    """The pyramid runs from this level to P5."""
+    width: Annotated[int, Field(ge=4, le=2048)] = 128
+    """Channels of the pyramid, and values in a region's vector."""
+    chip: Side = 64
+    """The side of a support chip."""
+    rpn: RpnConfig = RpnConfig()
+    roi: RoiConfig = RoiConfig()
+    base: Stage = Stage(steps=2000)
+    tune: TuneStage = TuneStage(steps=300, lr=5e-4, warmup=20)
+    inference: Inference = Inference()
+
+
+def _both_stages(settings: dict[str, Any]) -> dict[str, Any]:
+    return {f"{stage}.{key}": v for stage in ("base", "tune") for key, v in settings.items()}
+
+
+_QUICK = {
+    "backbone": TINY,
+    "scale": 0.3,
+    "width": 32,
+    "chip": 32,
+    "rpn.anchors": (3.0,),
+    "rpn.samples": 64,
+    "roi.size": 4,
+    "roi.hidden": 128,
+    "roi.samples": 24,
+    **_both_stages({"batch": 4, "crop": 96, "frozen_stride": 0, "backbone_lr": 1.0}),
+    **_both_stages({"augment.zoom": 1.15, "augment.colour": 0.1, "augment.rotated": 0.0}),
+    "base.steps": 500,
+    "base.lr": 3e-3,
+    "base.batch_norm": True,
+    "tune.steps": 60,
+    "tune.lr": 4e-3,
+    "tune.warmup": 3,
+    "tune.frozen": ("backbone",),
+    "inference.proposals": 50,
+    "inference.min_score": 0.05,
+}
+
+_PAPER = {
+    "backbone": "resnet101.tv_in1k",
+    "scale": 1.0,
+    "width": 256,
+    "chip": 224,
+    "rpn.anchors": (4.0, 8.0, 16.0),
+    "rpn.positive_iou": 0.7,
+    "rpn.samples": 256,
+    "roi.size": 7,
+    "roi.layers": 2,
+    "roi.hidden": 1024,
+    "roi.samples": 128,
+    "roi.class_boxes": True,
+    **_both_stages({"optimizer": "sgd", "weight_decay": 1e-4, "decay": "none", "warmup": 0}),
+    **_both_stages({"batch": 4, "crop": 800, "backbone_lr": 1.0, "batch_norm": False}),
+    "base.steps": 20_000,
+    "base.lr": 5e-4,
+    "tune.steps": 300,
+    "tune.lr": 1e-4,
+    "tune.frozen": ("backbone", "pyramid"),
+    "inference.proposals": 1000,
+    "inference.min_score": 0.05,
+    "inference.nms_iou": 0.5,
+}
+
+
+def shared_recipe(name: str, dataset: str) -> dict[str, Any]:
+    """Return the backbone, sizes and budget that a recipe gives every detector on a dataset."""
+    settings = {"quick": _QUICK, "standard": {}, "paper": _PAPER}[name]
+    return settings | ({"scale": 1.0} if dataset == "toy" else {})

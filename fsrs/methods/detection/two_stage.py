@@ -1,0 +1,160 @@
+"""Base training and fine-tuning of the shared Faster R-CNN."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from fsrs.data.detections import Detections
+from fsrs.data.imagery import Pixels, rescale
+from fsrs.data.scenes import Examples
+from fsrs.methods.contract import Identity, Method, Predictor
+from fsrs.methods.detection.config import DetectorConfig, Stage, shared_recipe
+from fsrs.nn.backbone import Backbone, pretraining
+from fsrs.nn.boxes import Truth
+from fsrs.nn.class_rows import with_classes
+from fsrs.nn.faster_rcnn import FasterRCNN
+from fsrs.nn.pyramid import Pyramid
+from fsrs.nn.roi_heads import Guide, Head, RegionEncoder
+from fsrs.nn.rpn import Rpn
+from fsrs.nn.runtime import Runtime
+from fsrs.nn.training import Job, Losses
+from fsrs.samplers.crops import IGNORED, Crop, CropSampler
+
+DetectorConfigT = TypeVar("DetectorConfigT", bound=DetectorConfig)
+
+CHIPS_AT_ONCE = 32
+
+
+class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
+    """A plain Faster R-CNN, trained on base classes and fine-tuned on the shots.
+
+    A detector subclasses this, and replaces parts of the network in `build`.
+    """
+
+    task = "detection"
+
+    @classmethod
+    def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
+        return shared_recipe(name, dataset)
+
+    def pretraining(self) -> str:
+        return pretraining(self.config.backbone, self.config.weights)
+
+    def fit_identity(self) -> Identity:
+        later = "tune.", "inference."
+        settings = {k: v for k, v in self.config.flat().items() if not k.startswith(later)}
+        return Identity(type(self), settings)
+
+    def build(self, classes: Sequence[str]) -> FasterRCNN:
+        config = self.config
+        strides = [2**level for level in range(config.finest_level, 6)]
+        backbone = Backbone(config.backbone, strides)
+        return FasterRCNN(
+            backbone=backbone,
+            pyramid=Pyramid(backbone.channels, config.width),
+            rpn=Rpn(config.rpn, config.width, strides),
+            regions=RegionEncoder(config.roi, config.width),
+            head=Head(config.roi, classes, config.width),
+            config=config.roi,
+        )
+
+    def fit(self, model: FasterRCNN, base: Examples, job: Job) -> None:
+        model.backbone.load_weights(self.config.weights)
+        self._train(model, base, self.config.base, np.ones(len(base.classes)), job)
+
+    def encode(self, model: FasterRCNN, images: Sequence[Pixels]) -> list[Pixels]:
+        return [rescale(image, self.config.scale) for image in images]
+
+    def adapt(self, model: FasterRCNN, support: Examples, job: Job) -> Predictor:
+        stage = self.config.tune
+        novel = np.array([name not in model.head.classifier.classes for name in support.classes])
+        weights = np.ones(len(novel))
+        if 0 < novel.sum() < len(novel):
+            share = stage.novel_share
+            weights = np.where(novel, share / novel.sum(), (1 - share) / (~novel).sum())
+        model = with_classes(model, support.classes)
+        sampler = self._train(model, support, stage, weights, job)
+        return DetectorPredictor(model, self._mean_guide(model, sampler), self.config, self.runtime)
+
+    def _train(
+        self, model: FasterRCNN, examples: Examples, stage: Stage, weights: Any, job: Job
+    ) -> CropSampler:
+        """Run one stage, cutting crops around each class in proportion to its weight."""
+        sampler = CropSampler(examples, self.config.scale, stage.augment)
+        classes = range(len(examples.classes))
+
+        def losses(rng: np.random.Generator) -> Losses:
+            labels = rng.choice(len(classes), stage.batch, p=weights / weights.sum())
+            crops = [sampler.crop(label, stage.crop, rng) for label in labels]
+            guide = {}
+            if model.support is not None:
+                guide = self._guide(model, sampler.chips(classes, self.config.chip, rng), classes)
+            images = self.runtime.batch([crop.pixels for crop in crops])
+            return model.losses(images, [self._truth(crop) for crop in crops], guide)
+
+        _set_trainable(model, stage)
+        groups = [
+            (part.parameters(), stage.backbone_lr if part is model.backbone else 1.0)
+            for part in model.children()
+        ]
+        job.train(model, losses, stage, groups)
+        model.eval()
+        return sampler
+
+    def _truth(self, crop: Crop) -> Truth:
+        boxes = torch.tensor(crop.boxes, dtype=torch.float32, device=self.runtime.device)
+        labels = torch.tensor(crop.labels, device=self.runtime.device)
+        used = labels != IGNORED
+        return Truth(boxes[used], labels[used], boxes[~used])
+
+    def _guide(self, model: FasterRCNN, chips: Sequence[Pixels], labels: Sequence[int]) -> Guide:
+        assert model.support is not None
+        maps = model.features(self.runtime.batch(chips))
+        guide = model.support(maps, torch.tensor(labels, device=self.runtime.device))
+        return {name: rows.float() for name, rows in guide.items()}
+
+    def _mean_guide(self, model: FasterRCNN, sampler: CropSampler) -> Guide:
+        """Average each class's shots once, so that a query costs the same at every K."""
+        if model.support is None:
+            return {}
+        means = []
+        with self.runtime.inference():
+            for label in range(len(sampler.instances)):
+                chips = sampler.plain_chips(label, self.config.chip)
+                batches = (chips[i : i + CHIPS_AT_ONCE] for i in range(0, len(chips), CHIPS_AT_ONCE))
+                parts = [self._guide(model, batch, [label] * len(batch)) for batch in batches]
+                means.append({k: torch.cat([part[k] for part in parts]).mean(0) for k in parts[0]})
+        return {name: torch.stack([mean[name] for mean in means]) for name in means[0]}
+
+
+class DetectorPredictor(Predictor):
+    """A fine-tuned Faster R-CNN with its cached supports."""
+
+    def __init__(
+        self, model: FasterRCNN, guide: Guide, config: DetectorConfig, runtime: Runtime
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.guide = guide
+        self.config = config
+        self.runtime = runtime
+
+    def forward(self, queries: Sequence[Pixels]) -> list[Detections]:
+        images = (self.runtime.batch([query]) for query in queries)
+        found = (self.model.detect(image, self.guide, self.config.inference) for image in images)
+        return [each.scaled(1 / self.config.scale) for each in found]
+
+
+def _set_trainable(model: FasterRCNN, stage: Stage) -> None:
+    model.train().requires_grad_(True)
+    for name, part in model.named_children():
+        if name in stage.frozen:
+            part.eval().requires_grad_(False)
+    model.backbone.freeze_to(stage.frozen_stride)
+    for layer in model.backbone.modules():
+        trains = any(each.requires_grad for each in layer.parameters(recurse=False))
+        if isinstance(layer, nn.BatchNorm2d) and not (stage.batch_norm and trains):
+            layer.eval()
