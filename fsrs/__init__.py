@@ -1,1 +1,23 @@
-"""A benchmark suite for few-shot learning in remote sensing."""
+"""A benchmark suite for few-shot learning in remote sensing.
+
+Each command has a function here. They are imported on first use, because torch is slow to load.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "FsrsError": "fsrs.errors",
+    "RunOptions": "fsrs.harness.options",
+    "available": "fsrs.registry",
+    "run": "fsrs.harness.run",
+    "score": "fsrs.harness.score",
+    "survey": "fsrs.data.survey",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fsrs' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,5 +1,6 @@
 """Typed, frozen settings, addressed by dotted keys such as ``tune.steps``."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -25,6 +26,12 @@ class Config(BaseModel):
             else:
                 flat[name] = plain[name]
         return flat
+
+    def differences(self, other: Self) -> str:
+        """Spell out the settings that differ from another config's, as ``--set`` takes them."""
+        theirs = other.flat()
+        changed = ((key, value) for key, value in self.flat().items() if value != theirs[key])
+        return " ".join(f"{key}={_spell(value)}" for key, value in changed)
 
     def override(self, settings: Mapping[str, Any]) -> Self:
         """Return a copy with some settings changed.
@@ -53,3 +60,9 @@ class Config(BaseModel):
             key = ".".join(part for part in first["loc"] if isinstance(part, str))
             named = f" {key}={first['input']!r}" if key in known else ""
             raise FsrsError(f"Bad setting{named}: {first['msg']}.") from error
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_spell, value))
+    return value if isinstance(value, str) else json.dumps(value)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,11 @@ def require_writable(folder: Path, setting: str) -> None:
         raise FsrsError(
             f"Cannot write to {folder}: {error.strerror}. Choose another folder with {setting}."
         ) from error
+
+
+def safe_name(text: str) -> str:
+    """Reduce a user's text to something that can be part of a file name."""
+    return re.sub(r"[^\w-]+", "_", text)[-60:]
 
 
 def is_hidden(path: Path) -> bool:

@@ -74,6 +74,7 @@ def read_nwpu(root: Path) -> Dataset:
             number,
             FilePicture(images.get(number, pictures / f"{number}.jpg")),
             _read_objects(labels.get(number, root / "ground truth" / f"{number}.txt")),
+            f"ground truth/{number}.txt",
         )
         for number in numbers
     )

@@ -28,11 +28,12 @@ class Object(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
-    """A picture and its labelled objects."""
+    """A picture and its labelled objects. ``source`` says where the labels are, for messages."""
 
     id: str
     picture: Picture
     objects: tuple[Object, ...]
+    source: str = ""
 
     def boxes_of(self, name: str) -> list[Box]:
         """List the boxes of one class, in the file's order and without crowds."""

@@ -9,8 +9,7 @@ from pycocotools import mask
 from fsrs.data.detections import Detections
 from fsrs.data.scenes import Object
 from fsrs.harness.average_precision import ClassScore, score_classes
-
-Scores = dict[str, float | None]
+from fsrs.harness.protocol import Scores
 
 PROPOSAL_COUNTS = (100, 300, 1000)
 

@@ -142,7 +142,9 @@ class FasterRCNN(nn.Module):
         candidates = CANDIDATES_PER_SAMPLE * self.config.samples
         boxes, images, labels, targets = [], [], [], []
         for image, truth in enumerate(truths):
-            proposals = torch.cat([truth.boxes, self.rpn.propose(scores, image, size, candidates)[0]])
+            proposals = torch.cat(
+                [truth.boxes, self.rpn.propose(scores, image, size, candidates)[0]]
+            )
             matches = match(proposals, truth, POSITIVE_IOU, POSITIVE_IOU)
             positive, negative = subsample(matches, self.config.samples, 0.25)
             deltas = encode(truth.boxes[matches[positive]], proposals[positive])

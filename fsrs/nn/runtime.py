@@ -54,6 +54,11 @@ class Runtime:
         """Run convolutions and matrix products at this precision."""
         return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
 
+    def synchronize(self) -> None:
+        """Wait for the device to finish its work."""
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+
     @contextmanager
     def inference(self) -> Iterator[None]:
         """Run without gradients, at this precision."""

@@ -124,7 +124,9 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         with self.runtime.inference():
             for label in range(len(sampler.instances)):
                 chips = sampler.plain_chips(label, self.config.chip)
-                batches = (chips[i : i + CHIPS_AT_ONCE] for i in range(0, len(chips), CHIPS_AT_ONCE))
+                batches = (
+                    chips[i : i + CHIPS_AT_ONCE] for i in range(0, len(chips), CHIPS_AT_ONCE)
+                )
                 parts = [self._guide(model, batch, [label] * len(batch)) for batch in batches]
                 means.append({k: torch.cat([part[k] for part in parts]).mean(0) for k in parts[0]})
         return {name: torch.stack([mean[name] for mean in means]) for name in means[0]}

@@ -1,0 +1,1 @@
+"""The main command, and timings."""

@@ -1,0 +1,114 @@
+"""The detection task: base images, episodes of K boxes, and their scoring."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fsrs.data.detections import Detections
+from fsrs.data.lists import Lists
+from fsrs.data.scenes import Dataset, Examples, count_objects
+from fsrs.errors import FsrsError
+from fsrs.harness.detection_metrics import episode_scores
+from fsrs.harness.detection_split import split_dataset
+from fsrs.harness.options import RunOptions
+from fsrs.harness.pictures import save_picture
+from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol
+from fsrs.registry import SAMPLERS
+from fsrs.samplers.k_boxes import Shots, first_boxes, label_shots
+from fsrs.seeds import derive_seed
+
+SHOTS = (3, 5, 10, 20)
+EPISODES = 3
+SAMPLER = "k-boxes"
+PICTURES = 6
+
+
+class DetectionBenchmark(Benchmark):
+    """Draws every episode at once, so that an impossible one is refused before training."""
+
+    def __init__(self, dataset: Dataset, options: RunOptions) -> None:
+        if options.lists and options.test_sampler and not options.validate:
+            raise FsrsError("--lists and --test-sampler both choose the shots. Give one of them.")
+        lists = Lists(Path(options.lists).expanduser(), dataset) if options.lists else None
+        self.dataset = dataset
+        self.options = options
+        self.split = split = split_dataset(dataset, options, lists)
+        self.shot_lists = None if options.validate else lists
+        self.queries = Examples(split.classes, split.test)
+        self.base = Examples(split.base, tuple(scene.keep(split.base) for scene in split.train))
+        self.headline = {"nap": "nAP", "bap": "bAP"}
+        self.protocols = [self._protocol(k) for k in sorted(set(options.shots or SHOTS))]
+
+    def score(self, episode: Episode, predictions: Sequence[Detections]) -> Outcome:
+        truth = [scene.objects for scene in episode.queries.scenes]
+        scores = episode_scores(self.split.classes, self.split.novel, truth, predictions)
+        capped = sum(each.capped for each in predictions)
+        note = (
+            f"The method's cap on detections was reached on {capped} images. Raise it with --set."
+        )
+        return Outcome(scores, [note] if capped else [])
+
+    def to_illustrate(self, episode: Episode) -> list[int]:
+        """Choose the first test image of each class, novel classes first."""
+        scenes = episode.queries.scenes
+        chosen: list[int] = []
+        for name in self.split.novel + self.split.base:
+            fresh = (
+                i for i, scene in enumerate(scenes) if i not in chosen and scene.boxes_of(name)
+            )
+            chosen += list(fresh)[:1]
+        return chosen[:PICTURES]
+
+    def illustrate(
+        self, episode: Episode, query: int, prediction: Detections, folder: Path
+    ) -> None:
+        scene = episode.queries.scenes[query]
+        save_picture(scene, prediction, self.split.classes, self.split.novel, folder)
+
+    def _protocol(self, k: int) -> Protocol:
+        options, split = self.options, self.split
+        available = count_objects(split.train)
+        for name in split.novel:
+            if available[name] < k and not self.shot_lists:
+                raise FsrsError(
+                    f"K={k} needs {k} training boxes of {name!r}, but {self.dataset.name} has "
+                    f"{available[name]}. Lower --shots."
+                )
+        seeds = [
+            derive_seed("episode", options.seed, i) for i in range(options.episodes or EPISODES)
+        ]
+        draws = [self._draw(k, seed) for seed in seeds]
+        counts = {(n, sum(map(len, by.values()))) for shots in draws for n, by in shots.items()}
+        short = [f"At K={k}, {name} has only {n} shots." for name, n in sorted(counts) if n < k]
+        fields = {
+            "split": split.name,
+            "ways": None,
+            "shots": k,
+            "queries": None,
+            "episodes": len(seeds),
+            "seed": options.seed,
+            "lists": Path(options.lists).resolve().name if options.lists else None,
+            "partial": self.dataset.partial,
+            "validation": options.validate,
+            "novel": list(split.novel),
+            "test_images": len(split.test),
+        }
+        episodes = tuple(map(self._episode, seeds, draws))
+        return Protocol(k, episodes, self.base.digest(), fields, (*split.notes, *short))
+
+    def _draw(self, k: int, seed: int) -> Shots:
+        split = self.split
+        if self.shot_lists is None:
+            sampler = SAMPLERS.load(self.options.test_sampler or SAMPLER)
+            return sampler(Examples(split.classes, split.train), split.novel, k, seed)
+        train = {scene.id for scene in split.train}
+        return {
+            name: first_boxes(self.shot_lists.shot_scenes(name, k, train), name, k)
+            for name in split.classes
+        }
+
+    def _episode(self, seed: int, shots: Shots) -> Episode:
+        support = label_shots(self.split.train, shots, self.split.novel)
+        drawn = {scene.id for scene in support.scenes}
+        present = count_objects(scene for scene in self.split.train if scene.id in drawn)
+        unlabelled = dict(sorted((present - count_objects(support.scenes)).items()))
+        return Episode(seed, support, self.queries, {"shots": shots, "unlabelled": unlabelled})

@@ -1,0 +1,95 @@
+"""Tables for the terminal. Cells are `Text`, so a user's names are never read as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from fsrs.harness.records import Record
+
+METRIC_TITLES = {
+    "nap": "nAP",
+    "bap": "bAP",
+    "ap50": "AP50 (11-point)",
+    "coco_ap": "COCO AP",
+    "coco_ap50": "COCO AP50",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "recall@100": "Recall@100",
+    "recall@300": "Recall@300",
+    "recall@1000": "Recall@1000",
+}
+
+
+def run_table(records: Sequence["Record"]) -> Table:
+    """Tabulate a run's records, one column for each K."""
+    first = records[0]
+    titles = {key: METRIC_TITLES[key] for key in first.metrics if key in METRIC_TITLES}
+    for key in first.metrics:
+        if (name := key.removeprefix("ap/")) != key:
+            titles[key] = f"AP {name}" + ("*" if name in first.protocol["novel"] else "")
+    rows = [[title, *(str(each.metrics[key]) for each in records)] for key, title in titles.items()]
+    rows += [
+        ["Params (M)", *(f"{each.cost.params / 1e6:.2f}" for each in records)],
+        ["FPS", *(f"{each.cost.fps:.1f}" for each in records)],
+        ["Latency (ms)", *(f"{each.cost.latency_ms:.1f}" for each in records)],
+    ]
+    variant = f" ({first.variant})" if first.variant else ""
+    marks = "".join(f", {mark}" for mark in ("partial", "validation") if first.protocol[mark])
+    table = _table(
+        f"{first.method}{variant} on {first.dataset}, {first.recipe} recipe{marks}",
+        ["", *(f"K={each.protocol['shots']}" for each in records)],
+        rows,
+    )
+    table.caption = "* novel class. ± is a 95% interval over episodes, for one base training."
+    return table
+
+
+def survey_table(survey: Mapping[str, Any]) -> Table:
+    """Tabulate a dataset's objects by class."""
+    rows = []
+    for name, count in survey["classes"].items():
+        splits = [split for split, novel in survey["splits"].items() if name in novel]
+        rows.append([name, count, survey["test_classes"][name], ", ".join(splits)])
+    rows.append(["All", *(sum(survey[key].values()) for key in ("classes", "test_classes")), ""])
+    title = f"{survey['name']}: {survey['images']} images, {survey['test_images']} for testing"
+    table = _table(title, ["Class", "Objects", "In test set", "Novel in split"], rows)
+    if survey["duplicates"]:
+        groups = "; ".join(" = ".join(ids) for ids in survey["duplicates"])
+        table.caption = Text(f"Identical images: {groups}")
+    return table
+
+
+def score_table(scores: Mapping[str, Any]) -> Table:
+    """Tabulate the result of `fsrs.score`."""
+    values = [(title, scores[key]) for key, title in METRIC_TITLES.items() if key in scores]
+    values += [(f"AP {name}", value) for name, value in scores["classes"].items()]
+    rows = [[title, "n/a" if value is None else f"{value:.2f}"] for title, value in values]
+    return _table(f"{scores['detections']} detections, {scores['images']} images", ["", "%"], rows)
+
+
+def plugin_table(available: Mapping[str, Mapping[str, str]]) -> Table:
+    """Tabulate what is installed."""
+    rows = [
+        [kind.removesuffix("s"), name, summary]
+        for kind, summaries in available.items()
+        for name, summary in summaries.items()
+    ]
+    return _table("", ["Kind", "Name", "Summary"], rows, text_columns=3)
+
+
+def _table(
+    title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1
+) -> Table:
+    table = Table(title=Text(title), box=box.SIMPLE_HEAD, min_width=min(len(title), 70))
+    for index, column in enumerate(columns):
+        table.add_column(
+            column, justify="left" if index < text_columns else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
