@@ -1,9 +1,9 @@
 """Messages and progress bars, all on standard error."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 
 from rich.console import Console
@@ -38,13 +38,13 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
     Bars nest. Where standard error is a file, a line every `LOG_SECONDS` replaces the bar.
     """
     task = _bars.add_task(description, total=total, completed=done, left="")
-    started = logged = time.monotonic()
+    started = logged = monotonic()
     advanced = 0
 
     def advance(amount: int) -> None:
         nonlocal advanced, logged
         advanced += amount
-        now = time.monotonic()
+        now = monotonic()
         seconds = (now - started) / max(advanced, 1) * max(total - done - advanced, 0)
         left = f"{timedelta(seconds=round(seconds))} left"
         _bars.update(task, advance=amount, left=left)

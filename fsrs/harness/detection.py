@@ -78,7 +78,7 @@ class DetectionBenchmark(Benchmark):
         ]
         draws = [self._draw(k, seed) for seed in seeds]
         counts = {(n, sum(map(len, by.values()))) for shots in draws for n, by in shots.items()}
-        short = [f"At K={k}, {name} has only {n} shots." for name, n in sorted(counts) if n < k]
+        short = [f"{name} has only {n} of its {k} shots." for name, n in sorted(counts) if n < k]
         fields = {
             "split": split.name,
             "ways": None,

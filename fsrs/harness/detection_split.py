@@ -48,6 +48,8 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
             )
         pool = [scene for scene in train if scene.id not in dataset.test]
         train, test = [each for i, each in enumerate(pool) if i % 3 != 2], pool[2::3]
+        # A hidden class is never taught, so it would only count as a false alarm.
+        test = [scene for scene in test if not scene.keep(hidden).objects]
     if not test:
         raise FsrsError(f"{dataset.name} has too few images for a test set. Add more.")
 

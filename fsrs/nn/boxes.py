@@ -48,6 +48,17 @@ def clip(boxes: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return boxes, (boxes[..., 2:] - boxes[..., :2] >= 1).all(-1)
 
 
+def jitter(boxes: Tensor, count: int, size: tuple[int, int]) -> Tensor:
+    """Draw shifted and resized copies of boxes inside an image; about half reach IoU 0.5."""
+    if not len(boxes):
+        return boxes
+    deltas = torch.randn(count, 4) * torch.tensor([0.15, 0.15, 0.3, 0.3])
+    copies, usable = clip(
+        decode(deltas.to(boxes), boxes[torch.randint(len(boxes), (count,))]), size
+    )
+    return copies[usable]
+
+
 def match(
     candidates: Tensor, truth: Truth, positive: float, negative: float, *, rescue: bool = False
 ) -> Tensor:

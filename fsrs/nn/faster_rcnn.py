@@ -12,7 +12,7 @@ from torchvision.ops import batched_nms
 from fsrs.config import Config
 from fsrs.data.detections import Detections
 from fsrs.nn.backbone import Backbone
-from fsrs.nn.boxes import Truth, clip, decode, encode, match, subsample
+from fsrs.nn.boxes import Truth, clip, decode, encode, jitter, match, subsample
 from fsrs.nn.pyramid import Pyramid
 from fsrs.nn.roi_align import pyramid_roi_align
 from fsrs.nn.roi_heads import Guide, Head, RegionEncoder, Regions, RoiConfig
@@ -21,10 +21,12 @@ from fsrs.nn.training import DivergedError, Losses
 
 POSITIVE_IOU = 0.5
 DELTA_UNITS = (0.1, 0.1, 0.2, 0.2)
-CANDIDATES_PER_SAMPLE = 6
+CANDIDATES_PER_SAMPLE = 4
 """Anchors that compete to be training proposals, for each region that is sampled."""
 CANDIDATES = 2000
 """The fewest anchors that compete to be an image's proposals at inference."""
+CONFIDENT_LOGIT = 2.2
+"""An objectness of 0.9."""
 
 
 class Inference(Config):
@@ -36,9 +38,6 @@ class Inference(Config):
     nms_iou: Annotated[float, Field(ge=0, le=1)] = 0.4
     max_detections: PositiveInt = 5000
     """The only cap, on an image's proposals and detections; a run reports reaching it."""
-
-
-CONFIDENT_LOGIT = 2.2
 
 
 class SupportBranch(nn.Module):
@@ -142,9 +141,9 @@ class FasterRCNN(nn.Module):
         candidates = CANDIDATES_PER_SAMPLE * self.config.samples
         boxes, images, labels, targets = [], [], [], []
         for image, truth in enumerate(truths):
-            proposals = torch.cat(
-                [truth.boxes, self.rpn.propose(scores, image, size, candidates)[0]]
-            )
+            proposals, _ = self.rpn.propose(scores, image, size, candidates)
+            copies = jitter(truth.boxes, self.config.jittered, size)
+            proposals = torch.cat([truth.boxes, copies, proposals])
             matches = match(proposals, truth, POSITIVE_IOU, POSITIVE_IOU)
             positive, negative = subsample(matches, self.config.samples, 0.25)
             deltas = encode(truth.boxes[matches[positive]], proposals[positive])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -27,8 +28,10 @@ class RoiConfig(Config):
     """Linear layers that turn the bins into a vector; with 0 it is their mean."""
     hidden: PositiveInt = 256
     """The width between those layers."""
-    samples: PositiveInt = 48
+    samples: PositiveInt = 64
     """Regions in an image's loss, up to a quarter of them positive."""
+    jittered: NonNegativeInt = 24
+    """Randomly shifted copies of an image's true boxes that join its training proposals."""
     class_boxes: bool = False
     """Regress boxes with weights of each class's own."""
 
@@ -48,13 +51,17 @@ class RegionEncoder(nn.Module):
     def __init__(self, config: RoiConfig, width: int) -> None:
         super().__init__()
         widths = [config.size**2 * width, *[config.hidden] * (config.layers - 1), width]
-        self.layers = nn.ModuleList(nn.Linear(*widths[i : i + 2]) for i in range(config.layers))
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise(widths) if config.layers else ():
+            # Centring keeps units alive for unfamiliar objects, and makes short training enough.
+            self.layers.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()])
 
     def forward(self, bins: Tensor) -> Tensor:
-        vectors = bins.flatten(1) if self.layers else bins.mean((1, 2))
-        for layer in self.layers:
-            vectors = functional.relu(layer(vectors))
-        return vectors
+        if not self.layers:
+            return bins.mean((1, 2))
+        # One region has no batch statistics of its own.
+        self.layers.train(self.training and len(bins) > 1)
+        return self.layers(bins.flatten(1))
 
 
 class Head(nn.Module):

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from fsrs.config import Config
 from fsrs.nn.backbone import TINY
 from fsrs.nn.faster_rcnn import Inference
+from fsrs.nn.pyramid import PyramidConfig
 from fsrs.nn.roi_heads import RoiConfig
 from fsrs.nn.rpn import RpnConfig
 from fsrs.nn.training import Schedule
@@ -29,8 +30,12 @@ class Stage(Schedule):
     """The backbone does not train up to its map of this stride."""
     backbone_lr: NonNegativeFloat = 0.3
     """The backbone's learning rate, as a factor on ``lr``."""
+    head_lr: NonNegativeFloat = 3.0
+    """The head's learning rate, as a factor on ``lr``."""
+    box_weight: NonNegativeFloat = 0.2
+    """The weight of the two box losses."""
     batch_norm: bool = False
-    """Let batch norm follow the batches; otherwise its statistics stay fixed."""
+    """Let the backbone's batch norm follow the batches; otherwise its statistics stay fixed."""
 
 
 class TuneStage(Stage):
@@ -47,7 +52,7 @@ class DetectorConfig(Config):
     """A timm model name, or ``tiny``."""
     weights: str = "pretrained"
     """``pretrained``, ``random`` or a safetensors file."""
-    scale: Annotated[float, Field(ge=0.05, le=8)] = 0.65
+    scale: Annotated[float, Field(ge=0.05, le=8)] = 0.9
     """The factor by which images are resized."""
     finest_level: Annotated[int, Field(ge=2, le=3)] = 3
     """The pyramid runs from this level to P5."""
@@ -55,10 +60,11 @@ class DetectorConfig(Config):
     """Channels of the pyramid, and values in a region's vector."""
     chip: Side = 64
     """The side of a support chip."""
+    pyramid: PyramidConfig = PyramidConfig()
     rpn: RpnConfig = RpnConfig()
     roi: RoiConfig = RoiConfig()
     base: Stage = Stage(steps=2000)
-    tune: TuneStage = TuneStage(steps=300, lr=5e-4, warmup=20)
+    tune: TuneStage = TuneStage(steps=500, warmup=20, frozen=("backbone",))
     inference: Inference = Inference()
 
 
@@ -71,6 +77,8 @@ _QUICK = {
     "scale": 0.3,
     "width": 32,
     "chip": 32,
+    "pyramid.dropout": 0.0,
+    "roi.jittered": 8,
     "rpn.anchors": (3.0,),
     "rpn.samples": 64,
     "roi.size": 4,
@@ -94,6 +102,9 @@ _PAPER = {
     "scale": 1.0,
     "width": 256,
     "chip": 224,
+    "pyramid.dropout": 0.0,
+    "pyramid.normalize": False,
+    "roi.jittered": 0,
     "rpn.anchors": (4.0, 8.0, 16.0),
     "rpn.positive_iou": 0.7,
     "rpn.samples": 256,
@@ -103,7 +114,8 @@ _PAPER = {
     "roi.samples": 128,
     "roi.class_boxes": True,
     **_both_stages({"optimizer": "sgd", "weight_decay": 1e-4, "decay": "none", "warmup": 0}),
-    **_both_stages({"batch": 4, "crop": 800, "backbone_lr": 1.0, "batch_norm": False}),
+    **_both_stages({"batch": 4, "crop": 800, "batch_norm": False}),
+    **_both_stages({"backbone_lr": 1.0, "head_lr": 1.0, "box_weight": 1.0}),
     "base.steps": 20_000,
     "base.lr": 5e-4,
     "tune.steps": 300,

@@ -54,7 +54,7 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         backbone = Backbone(config.backbone, strides)
         return FasterRCNN(
             backbone=backbone,
-            pyramid=Pyramid(backbone.channels, config.width),
+            pyramid=Pyramid(config.pyramid, backbone.channels, config.width),
             rpn=Rpn(config.rpn, config.width, strides),
             regions=RegionEncoder(config.roi, config.width),
             head=Head(config.roi, classes, config.width),
@@ -93,12 +93,13 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
             if model.support is not None:
                 guide = self._guide(model, sampler.chips(classes, self.config.chip, rng), classes)
             images = self.runtime.batch([crop.pixels for crop in crops])
-            return model.losses(images, [self._truth(crop) for crop in crops], guide)
+            terms = model.losses(images, [self._truth(crop) for crop in crops], guide)
+            return terms | {key: stage.box_weight * terms[key] for key in ("proposal box", "box")}
 
         _set_trainable(model, stage)
+        rates = {"backbone": stage.backbone_lr, "head": stage.head_lr}
         groups = [
-            (part.parameters(), stage.backbone_lr if part is model.backbone else 1.0)
-            for part in model.children()
+            (part.parameters(), rates.get(name, 1.0)) for name, part in model.named_children()
         ]
         job.train(model, losses, stage, groups)
         model.eval()
