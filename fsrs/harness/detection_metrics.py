@@ -64,8 +64,8 @@ def _proposal_ranks(
         single = [each for each in objects if not each.crowd]
         corners = detections.proposals, [each.box for each in single]
         boxes = [np.array(each, float).reshape(-1, 4) for each in corners]
-        for each in boxes:
-            each[:, 2:] -= each[:, :2]
+        for table in boxes:
+            table[:, 2:] -= table[:, :2]
         overlaps = np.reshape(mask.iou(*boxes, [0] * len(single)), (len(boxes[0]), len(single)))
         for each, covered in zip(single, overlaps.T >= 0.5, strict=True):
             ranks.append((each.name, float(covered.argmax()) if covered.any() else np.inf))

@@ -39,8 +39,8 @@ class RunOptions:
     method: str
     dataset: str
     split: str | None = None
-    novel: Sequence[str] = ()
-    shots: Sequence[int] = ()
+    novel: Annotated[Sequence[str], Parameter(show_default=False)] = ()
+    shots: Annotated[Sequence[int], Parameter(show_default=False)] = ()
     episodes: int | None = None
     seed: int = 0
     lists: Path | None = None

@@ -83,7 +83,12 @@ class Backbone(nn.Module):
         local = weights != "pretrained"
         overlay = {"file": str(Path(weights).expanduser()), "custom_load": False} if local else None
         try:
-            source = self._create(pretrained=True, pretrained_cfg_overlay=overlay)
+            state = self._create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
+            if local:
+                # timm leaves what a file lacks at random, and so it differs between two loads.
+                again = self._create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
+                if lacking := [key for key in state if not torch.equal(state[key], again[key])]:
+                    raise ValueError(f"the file lacks {lacking[0]}")
         except Exception as error:
             reason = str(error).strip().partition("\n")[0][:120]
             remedy = (
@@ -93,7 +98,7 @@ class Backbone(nn.Module):
                 "and add --set weights=FILE. `--dataset toy` needs no weights."
             )
             raise FsrsError(f"Cannot load weights for {self.name} ({reason}). {remedy}") from error
-        self.net.load_state_dict(source.state_dict())
+        self.net.load_state_dict(state)
 
     def freeze_to(self, stride: int) -> None:
         """Freeze the layers that lead to the maps of this stride and finer."""

@@ -127,8 +127,14 @@ class FasterRCNN(nn.Module):
         boxes, probabilities, labels = boxes[usable], probabilities[usable], usable.nonzero()[:, 1]
         kept = batched_nms(boxes, probabilities, labels, settings.nms_iou)
         capped = min(wanted, len(proposals)) > cap or len(kept) > cap or confident > 10 * cap
-        found = (each[kept[:cap]].cpu().numpy() for each in (boxes, probabilities, labels))
-        return Detections(*found, proposals=proposals.cpu().numpy(), capped=capped)
+        kept = kept[:cap]
+        return Detections(
+            boxes=boxes[kept].cpu().numpy(),
+            scores=probabilities[kept].cpu().numpy(),
+            labels=labels[kept].cpu().numpy(),
+            proposals=proposals.cpu().numpy(),
+            capped=capped,
+        )
 
     def _encode_regions(self, maps: list[Tensor], boxes: Sequence[Tensor]) -> Tensor:
         bins = pyramid_roi_align(maps, self.backbone.strides, boxes, self.config.size)

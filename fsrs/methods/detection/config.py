@@ -21,13 +21,13 @@ class Stage(Schedule):
     """One stage of training."""
 
     batch: PositiveInt = 6
-    crop: Side = 256
+    crop: Annotated[Side, Field(ge=64)] = 256
     """The side of a training crop, in resized pixels."""
     augment: Augment = Augment()
-    frozen: tuple[Part, ...] = ()
-    """Parts that do not train."""
+    frozen: tuple[Part, ...] = ("backbone",)
+    """Parts that do not train. Few base classes would narrow a pretrained backbone's features."""
     frozen_stride: NonNegativeInt = 4
-    """The backbone does not train up to its map of this stride."""
+    """Even an unfrozen backbone does not train up to its map of this stride."""
     backbone_lr: NonNegativeFloat = 0.3
     """The backbone's learning rate, as a factor on ``lr``."""
     head_lr: NonNegativeFloat = 3.0
@@ -63,8 +63,8 @@ class DetectorConfig(Config):
     pyramid: PyramidConfig = PyramidConfig()
     rpn: RpnConfig = RpnConfig()
     roi: RoiConfig = RoiConfig()
-    base: Stage = Stage(steps=2000)
-    tune: TuneStage = TuneStage(steps=500, warmup=20, frozen=("backbone",))
+    base: Stage = Stage(steps=4500)
+    tune: TuneStage = TuneStage(steps=500, warmup=20)
     inference: Inference = Inference()
 
 
@@ -88,11 +88,11 @@ _QUICK = {
     **_both_stages({"augment.zoom": 1.15, "augment.colour": 0.1, "augment.rotated": 0.0}),
     "base.steps": 500,
     "base.lr": 3e-3,
+    "base.frozen": (),
     "base.batch_norm": True,
     "tune.steps": 60,
     "tune.lr": 4e-3,
     "tune.warmup": 3,
-    "tune.frozen": ("backbone",),
     "inference.proposals": 50,
     "inference.min_score": 0.05,
 }
@@ -109,7 +109,6 @@ _PAPER = {
     "rpn.positive_iou": 0.7,
     "rpn.samples": 256,
     "roi.size": 7,
-    "roi.layers": 2,
     "roi.hidden": 1024,
     "roi.samples": 128,
     "roi.class_boxes": True,
@@ -118,6 +117,7 @@ _PAPER = {
     **_both_stages({"backbone_lr": 1.0, "head_lr": 1.0, "box_weight": 1.0}),
     "base.steps": 20_000,
     "base.lr": 5e-4,
+    "base.frozen": (),
     "tune.steps": 300,
     "tune.lr": 1e-4,
     "tune.frozen": ("backbone", "pyramid"),

@@ -113,7 +113,9 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
 
     def _guide(self, model: FasterRCNN, chips: Sequence[Pixels], labels: Sequence[int]) -> Guide:
         assert model.support is not None
-        maps = model.features(self.runtime.batch(chips))
+        # A lone chip goes in twice, because batch norm cannot train on a single value.
+        images = self.runtime.batch([*chips] * 2 if len(chips) == 1 else chips)
+        maps = [level[: len(chips)] for level in model.features(images)]
         guide = model.support(maps, torch.tensor(labels, device=self.runtime.device))
         return {name: rows.float() for name, rows in guide.items()}
 
