@@ -13,7 +13,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> FsrsError:
     choices = sorted(known)
     close = get_close_matches(name, choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return FsrsError(f"Unknown {kind} {name!r}.{hint} Choose from: {abridge(choices, 40)}.")
+    return FsrsError(f"Unknown {kind} {name!r}.{hint} Choose from: {abridge(choices, 100)}.")
 
 
 def abridge(names: Iterable[str], most: int = 5) -> str:

@@ -1,7 +1,6 @@
 """Fetching a dataset's archive."""
 
 import zipfile
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +11,7 @@ from fsrs.errors import FsrsError
 from fsrs.files import file_digest, require_writable
 from fsrs.progress import bar, say
 
-CONNECT_SECONDS = 4
+CONNECT_SECONDS = 3
 READ_SECONDS = 10
 
 
@@ -63,11 +62,9 @@ def _download(archive: Archive, path: Path) -> None:
     import requests
 
     timeout = CONNECT_SECONDS, READ_SECONDS
-    with ExitStack() as stack:
-        response = stack.enter_context(requests.get(archive.url, stream=True, timeout=timeout))
+    with requests.get(archive.url, stream=True, timeout=timeout) as response:
         response.raise_for_status()
         size = int(response.headers.get("Content-Length", 0))
-        advance = stack.enter_context(bar(f"Downloading {archive.filename}", size))
-        file = stack.enter_context(path.open("wb"))
-        for chunk in response.iter_content(2**16):
-            advance(file.write(chunk))
+        with bar(f"Downloading {archive.filename}", size) as advance, path.open("wb") as file:
+            for chunk in response.iter_content(2**16):
+                advance(file.write(chunk))

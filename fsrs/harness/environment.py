@@ -13,6 +13,7 @@ import torch
 from fsrs.nn.runtime import Runtime
 
 DISTRIBUTION = "fsrs-bench"
+SOURCE_ROOT = Path(__file__).parents[2]
 LIBRARIES = ("torch", "torchvision", "timm", "numpy", "pillow", "pycocotools")
 
 
@@ -39,10 +40,10 @@ def environment(runtime: Runtime) -> dict[str, Any]:
 
 def _commit() -> str | None:
     """Read the commit of a checkout, or of an installation from a git URL."""
-    root = Path(__file__).parents[2]
-    if (root / ".git").exists():
-        head = _output("git", "-C", str(root), "rev-parse", "HEAD")
-        edited = _output("git", "-C", str(root), "status", "--porcelain", "fsrs")
+    if (SOURCE_ROOT / ".git").exists():
+        git = "git", "-C", str(SOURCE_ROOT)
+        head = _output(*git, "rev-parse", "HEAD")
+        edited = _output(*git, "status", "--porcelain", "fsrs")
         return head and head + ("-dirty" if edited else "")
     origin = json.loads(distribution(DISTRIBUTION).read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")

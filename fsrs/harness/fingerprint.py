@@ -6,21 +6,22 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from fsrs.harness.environment import LIBRARIES, SOURCE_ROOT
 from fsrs.seeds import digest
 
 
 def code_digest(*classes: type) -> str:
     """Hash the modules that define classes and their bases, and all that those import nearby.
 
-    Nearby means the same installed package or, outside ``site-packages``, the same source tree.
-    Comments, docstrings and layout do not count. Code without a file, such as a notebook's,
-    hashes differently every time.
+    Nearby means fsrs, the same installed package or, outside ``site-packages``, the same source
+    tree. Comments, docstrings and layout do not count, and `LIBRARIES` are known by their versions.
+    Code without a file, such as a notebook's, hashes differently every time.
     """
     modules = {base.__module__ for each in classes for base in each.__mro__}
     pending = []
     for name in sorted(modules):
         top = name.partition(".")[0]
-        if top in sys.stdlib_module_names:
+        if top in sys.stdlib_module_names or top in LIBRARIES:
             continue
         path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
         if path.suffix != ".py" or not path.is_file():
@@ -52,7 +53,7 @@ def _imports(tree: ast.Module, module: str, path: Path) -> Iterator[tuple[str, P
         for parts in filter(None, names):
             if installed and parts[0] not in ("fsrs", module.partition(".")[0]):
                 continue
-            stem = root.joinpath(*parts)
+            stem = (SOURCE_ROOT if parts[0] == "fsrs" else root).joinpath(*parts)
             for file in (stem.with_suffix(".py"), stem / "__init__.py"):
                 if file.is_file():
                     yield ".".join(parts), file

@@ -101,7 +101,7 @@ class Loop:
         with self.runtime.inference(), bar("Predicting", len(pictures)) as advance:
             while batch := list(islice(remaining, size)):
                 queries = self._encode(batch)
-                # Seeded alike, a stochastic predictor ignores what came before.
+                # A stochastic predictor must not depend on what ran before it.
                 with self.runtime.seeded(0):
                     predictions += predictor(queries)
                 advance(len(batch))

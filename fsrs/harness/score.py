@@ -24,12 +24,12 @@ def score(truth: str | Path, detections: str | Path) -> dict[str, Any]:
         ``classes``; ``coco_ap``, ``coco_ap50``, ``precision``, ``recall`` and ``f1``. A class
         without a true box scores None. Also the counts of ``images`` and ``detections``.
     """
-    paths = [
-        path for path in find_coco(Path(truth)) if path.resolve() != Path(detections).resolve()
-    ]
-    if len(paths) != 1 and not Path(truth).is_file():
-        raise FsrsError(f"--truth {truth} must be a COCO annotation file, or a folder with one.")
-    file = CocoFile(paths[0] if paths else Path(truth))
+    paths = find_coco(Path(truth))
+    if len(paths) != 1:
+        raise FsrsError(
+            f"--truth {truth} stands for {len(paths)} JSON files. Name the COCO annotation file."
+        )
+    file = CocoFile(paths[0])
     if not file.images or not file.classes:
         raise FsrsError(f"{file.path} needs at least one image and one category.")
     found = file.read_detections(Path(detections))

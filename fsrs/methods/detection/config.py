@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from fsrs.config import Config
 from fsrs.nn.backbone import TINY
@@ -20,7 +20,7 @@ Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
 class Stage(Schedule):
     """One stage of training."""
 
-    batch: PositiveInt = 6
+    batch: Annotated[int, Field(ge=1, le=1024)] = 6
     crop: Annotated[Side, Field(ge=64)] = 256
     """The side of a training crop, in resized pixels."""
     augment: Augment = Augment()

@@ -21,6 +21,7 @@ from fsrs.nn.roi_heads import Guide, Head, RegionEncoder
 from fsrs.nn.rpn import Rpn
 from fsrs.nn.runtime import Runtime
 from fsrs.nn.training import Job, Losses
+from fsrs.samplers.augment import Floats
 from fsrs.samplers.crops import IGNORED, Crop, CropSampler
 
 DetectorConfigT = TypeVar("DetectorConfigT", bound=DetectorConfig)
@@ -80,7 +81,7 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         return DetectorPredictor(model, self._mean_guide(model, sampler), self.config, self.runtime)
 
     def _train(
-        self, model: FasterRCNN, examples: Examples, stage: Stage, weights: Any, job: Job
+        self, model: FasterRCNN, examples: Examples, stage: Stage, weights: Floats, job: Job
     ) -> CropSampler:
         """Run one stage, cutting crops around each class in proportion to its weight."""
         sampler = CropSampler(examples, self.config.scale, stage.augment)
