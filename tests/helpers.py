@@ -1,0 +1,92 @@
+"""Builders of small scenes, files and runs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fsrs.data.detections import Detections
+from fsrs.data.imagery import ArrayPicture
+from fsrs.data.scenes import Dataset, Object, Scene
+from fsrs.seeds import generator
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = {name.lower(): f"tests.plugins:{name}" for name in ("Spy", "Plain")}
+BRIEF = {"base.steps": 3, "tune.steps": 2}
+
+
+def noise(key, height=64, width=64):
+    return generator(key).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+def scene(scene_id, *names):
+    """A scene with one small box for each name, side by side."""
+    objects = (Object(name, (6.0 * i, 2.0, 6.0 * i + 5, 9.0)) for i, name in enumerate(names))
+    return Scene(scene_id, ArrayPicture(noise(scene_id)), tuple(objects))
+
+
+def dataset(train, test):
+    classes = dict.fromkeys(each.name for one in [*train, *test] for each in one.objects)
+    return Dataset("sample", tuple(classes), (*train, *test), frozenset(one.id for one in test))
+
+
+def found(*rows, proposals=None):
+    """Detections from (box, score, label) rows."""
+    boxes, scores, labels = zip(*rows, strict=True) if rows else ((), (), ())
+    return Detections(
+        np.array(boxes, float).reshape(-1, 4),
+        np.array(scores, float),
+        np.array(labels, int),
+        None if proposals is None else np.array(proposals, float).reshape(-1, 4),
+    )
+
+
+def grid(count, side=20, step=30, columns=15):
+    corners = [(step * (i % columns), step * (i // columns)) for i in range(count)]
+    return [(x, y, x + side, y + side) for x, y in corners]
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        Image.fromarray(content).save(path)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
+    else:
+        path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return path
+
+
+def write_nwpu(folder, labels):
+    """Write NWPU's layout from {number: the label file's text}."""
+    root = Path(folder, "NWPU VHR-10 dataset")
+    for number, text in labels.items():
+        write(root / "positive image set" / f"{number}.jpg", noise(number))
+        write(root / "ground truth" / f"{number}.txt", text)
+    return root
+
+
+def coco(scenes, classes):
+    """The content of a COCO file, with every id counted from 0."""
+    annotations = [
+        {"image_id": i, "category_id": classes.index(name), "bbox": [x, y, r - x, b - y]}
+        for i, one in enumerate(scenes)
+        for name, (x, y, r, b), _ in one.objects
+    ]
+    return {
+        "images": [{"id": i, "file_name": f"{one.id}.png"} for i, one in enumerate(scenes)],
+        "categories": [{"id": i, "name": name} for i, name in enumerate(classes)],
+        "annotations": [each | {"id": i} for i, each in enumerate(annotations)],
+    }
+
+
+def write_coco(path, scenes, classes, images="."):
+    for one in scenes:
+        write(Path(path).parent / images / f"{one.id}.png", one.picture.decode())
+    return write(path, coco(scenes, classes))
+
+
+def settings_as_arguments(settings):
+    return ["--set", *(f"{key}={value}" for key, value in settings.items())]

@@ -1,0 +1,67 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from fsrs.data.scenes import Examples
+from fsrs.methods.detection.msffdet import MSFFDet
+from fsrs.nn.training import Job
+from fsrs.samplers.k_boxes import k_boxes, label_shots
+from tests.helpers import BRIEF
+from tests.plugins import Plain
+
+
+def adapted(method_class, runtime, toy, k=2, **settings):
+    config = method_class.config_class().override(method_class.recipe("quick", "toy"))
+    method = method_class(config.override(BRIEF | settings), runtime)
+    novel = toy.splits["1"]
+    model = runtime.place(method.build([name for name in toy.classes if name not in novel]))
+    before = copy.deepcopy(model.state_dict())
+    shots = k_boxes(Examples(toy.classes, toy.scenes), novel, k, 0)
+    support = label_shots(toy.scenes, shots, novel)
+    return before, model, method.adapt(model, support, Job("Test", 0, runtime))
+
+
+@pytest.mark.parametrize("method_class", [MSFFDet, Plain])
+def test_adapting_leaves_the_fitted_model_unchanged(method_class, cpu, toy):
+    settings = {"tune.frozen": (), "tune.batch_norm": True}
+    before, model, predictor = adapted(method_class, cpu, toy, **settings)
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+    assert predictor.model.head.classifier.classes == tuple(sorted(toy.classes))
+
+
+def test_only_unfrozen_parts_move(cpu, toy):
+    settings = {"tune.frozen": "backbone,pyramid", "tune.batch_norm": True}
+    before, _, predictor = adapted(MSFFDet, cpu, toy, **settings)
+    after = predictor.model.state_dict()
+    moved = {key.split(".")[0] for key in before if not torch.equal(before[key], after[key])}
+    assert moved == {"support", "rpn", "regions", "head"}
+
+
+def test_supports_are_cached_so_a_query_costs_one_pass_at_any_k(cpu, toy):
+    _, _, predictor = adapted(MSFFDet, cpu, toy, k=10)
+    passes = []
+    predictor.model.backbone.register_forward_hook(lambda _, args, out: passes.append(len(args[0])))
+    images = [scene.picture.decode() for scene in toy.scenes[:3]]
+    with cpu.inference():
+        together, (alone,) = predictor(images), predictor(images[2:])
+    assert passes == [1] * 4
+    assert len(alone.boxes)
+    np.testing.assert_array_equal(together[2].boxes, alone.boxes)
+
+
+def test_boxes_come_back_in_the_original_pixels(cpu, toy):
+    _, _, predictor = adapted(MSFFDet, cpu, toy, scale=0.5)
+    with cpu.inference():
+        (found,) = predictor([toy.scenes[0].picture.pixels(0.5)])
+    assert found.proposals.max() == 128
+
+
+def test_fine_tuning_settings_do_not_change_what_fit_depends_on(cpu):
+    def identity(**settings):
+        return MSFFDet(MSFFDet.config_class().override(settings), cpu).fit_identity()
+
+    assert identity() == identity(**{"tune.lr": 1, "inference.proposals": 1})
+    for settings in ({"alpha": 0}, {"scale": 1}, {"base.lr": 1}, {"base.augment.zoom": 1}):
+        assert identity() != identity(**settings)

@@ -1,0 +1,57 @@
+"""Methods written against the public contract, as a plugin's would be."""
+
+import numpy as np
+import torch
+
+from fsrs.config import Config
+from fsrs.data.detections import Detections
+from fsrs.methods.contract import Method, Predictor
+from fsrs.methods.detection.config import DetectorConfig
+from fsrs.methods.detection.two_stage import TwoStageDetector
+
+CALLS = []
+
+
+class Plain(TwoStageDetector):
+    """The shared detector, with no support branch."""
+
+    config_class = DetectorConfig
+
+
+class SpyConfig(Config):
+    size: int = 3
+    capped: bool = False
+
+
+class Spy(Method):
+    """Logs what the harness gives it, and finds one box of the first class."""
+
+    task = "detection"
+    config_class = SpyConfig
+
+    def build(self, classes):
+        return torch.nn.Linear(self.config.size, len(classes))
+
+    def fit(self, model, base, job):
+        print("chatter on standard output")
+        CALLS.append(("fit", base))
+
+    def encode(self, model, images):
+        CALLS.append(("encode", images))
+        return images
+
+    def adapt(self, model, support, job):
+        CALLS.append(("adapt", support))
+        return OneBox(model, self.config.capped)
+
+
+class OneBox(Predictor):
+    def __init__(self, model, capped):
+        super().__init__()
+        self.model = model
+        self.capped = capped
+
+    def forward(self, queries):
+        CALLS.append(("predict", queries))
+        box = np.array([[0.0, 2, 5, 9]])
+        return [Detections(box, np.ones(1), np.zeros(1, int), capped=self.capped) for _ in queries]
