@@ -12,9 +12,7 @@ from fsrs.errors import FsrsError, unknown
 class Config(BaseModel):
     """The base of every method's settings. Each field needs a default."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def flat(self) -> dict[str, Any]:
         """Return every setting as a JSON value under its dotted key."""

@@ -13,7 +13,7 @@ from fsrs.config import Config
 class PyramidConfig(Config):
     """What keeps a short training on few examples well behaved."""
 
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.35
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """The share of the backbone's channels that each training image loses."""
     normalize: bool = True
     """Give each output position zero mean and unit variance over its channels."""

@@ -24,11 +24,11 @@ class Stage(Schedule):
     crop: Annotated[Side, Field(ge=64)] = 256
     """The side of a training crop, in resized pixels."""
     augment: Augment = Augment()
-    frozen: tuple[Part, ...] = ("backbone",)
-    """Parts that do not train. Few base classes would narrow a pretrained backbone's features."""
+    frozen: tuple[Part, ...] = ()
+    """Parts that do not train."""
     frozen_stride: NonNegativeInt = 4
-    """Even an unfrozen backbone does not train up to its map of this stride."""
-    backbone_lr: NonNegativeFloat = 0.3
+    """The backbone does not train up to its map of this stride."""
+    backbone_lr: NonNegativeFloat = 0.12
     """The backbone's learning rate, as a factor on ``lr``."""
     head_lr: NonNegativeFloat = 3.0
     """The head's learning rate, as a factor on ``lr``."""
@@ -63,8 +63,8 @@ class DetectorConfig(Config):
     pyramid: PyramidConfig = PyramidConfig()
     rpn: RpnConfig = RpnConfig()
     roi: RoiConfig = RoiConfig()
-    base: Stage = Stage(steps=4500)
-    tune: TuneStage = TuneStage(steps=500, warmup=20)
+    base: Stage = Stage(steps=2500)
+    tune: TuneStage = TuneStage(steps=350, warmup=20, frozen=("backbone",))
     inference: Inference = Inference()
 
 
@@ -88,7 +88,6 @@ _QUICK = {
     **_both_stages({"augment.zoom": 1.15, "augment.colour": 0.1, "augment.rotated": 0.0}),
     "base.steps": 500,
     "base.lr": 3e-3,
-    "base.frozen": (),
     "base.batch_norm": True,
     "tune.steps": 60,
     "tune.lr": 4e-3,
@@ -117,7 +116,6 @@ _PAPER = {
     **_both_stages({"backbone_lr": 1.0, "head_lr": 1.0, "box_weight": 1.0}),
     "base.steps": 20_000,
     "base.lr": 5e-4,
-    "base.frozen": (),
     "tune.steps": 300,
     "tune.lr": 1e-4,
     "tune.frozen": ("backbone", "pyramid"),
