@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 
 import numpy as np
+import rasterio
 from PIL import Image
 
 from fsrs.data.detections import Detections
 from fsrs.data.imagery import ArrayPicture
-from fsrs.data.scenes import Dataset, Object, Scene
+from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
 from fsrs.seeds import generator
 
 ROOT = Path(__file__).parents[1]
-PLUGINS = {name.lower(): f"tests.plugins:{name}" for name in ("Spy", "Plain")}
+PLUGINS = {name.lower(): f"tests.plugins:{name}" for name in ("Spy", "Plain", "Colour", "Position")}
 BRIEF = {"base.steps": 3, "tune.steps": 2}
 
 
@@ -29,6 +30,32 @@ def scene(scene_id, *names):
 def dataset(train, test):
     classes = dict.fromkeys(each.name for one in [*train, *test] for each in one.objects)
     return Dataset("sample", tuple(classes), (*train, *test), frozenset(one.id for one in test))
+
+
+def image(name, number, group=""):
+    """A whole-image scene with pixels of its own."""
+    picture = ArrayPicture(noise([name, number], 4, 4))
+    return Scene(f"{name}/{number:03}", picture, (Object(name, WHOLE),), group=group)
+
+
+def write_folders(root, counts, suffix="png"):
+    """Write class folders from {folder: the number of images}."""
+    for folder, count in counts.items():
+        for number in range(count):
+            write(Path(root, folder, f"{number}.{suffix}"), noise([folder, number], 8, 8))
+    return Path(root)
+
+
+def write_tiff(path, pixels, **profile):
+    """Write (height, width, bands) pixels with rasterio."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    height, width, count = pixels.shape
+    profile = {"transform": rasterio.Affine(10, 0, 5e5, 0, -10, 5e6), "crs": "EPSG:32632"} | profile
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **profile
+    ) as f:
+        f.write(np.moveaxis(pixels, 2, 0))
+    return Path(path)
 
 
 def found(*rows, proposals=None):

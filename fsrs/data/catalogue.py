@@ -4,26 +4,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fsrs.data import mtarsi, patternnet
 from fsrs.data.coco_dataset import find_coco, read_coco
+from fsrs.data.eurosat import as_eurosat
+from fsrs.data.fair1m import find_fair1m, read_fair1m
+from fsrs.data.folders import Listing, list_images, read_folders
+from fsrs.data.imagery import Facts, FilePicture, inspect
+from fsrs.data.index import read_each
 from fsrs.data.nwpu import find_nwpu, read_nwpu
-from fsrs.data.scenes import Dataset, Object
+from fsrs.data.scenes import Dataset
 from fsrs.errors import FsrsError, abridge, unknown
 from fsrs.files import data_root
-from fsrs.progress import say, track
+from fsrs.progress import say
 from fsrs.registry import DATASETS
 
 
-def load_dataset(source: str | Path, data_dir: Path | None = None) -> Dataset:
-    """Read a dataset, decode every image once, and drop the boxes that cannot be used.
+def load_dataset(source: str | Path | Dataset, data_dir: Path | None = None) -> Dataset:
+    """Read a dataset, check that every image decodes, and drop the boxes that cannot be used.
 
     Args:
-        source: A registered name, a COCO file, or a folder in COCO's or NWPU's layout.
+        source: A registered name; a path, from here or from the data folder; or a dataset that
+            needs only the checks.
         data_dir: The folder of named datasets. Default: ``FSRS_DATA``.
 
     Raises:
         FsrsError: If the dataset is unknown, malformed or lacks an image.
     """
-    dataset = _verified(_read(source, data_dir))
+    dataset = _verified(source if isinstance(source, Dataset) else _read(source, data_dir))
     for note in dataset.notes:
         say(note)
     return dataset
@@ -32,36 +39,51 @@ def load_dataset(source: str | Path, data_dir: Path | None = None) -> Dataset:
 def _read(source: str | Path, data_dir: Path | None) -> Dataset:
     if isinstance(source, str) and source in DATASETS:
         return DATASETS.load(source)(data_root(data_dir) / source)
-    path = Path(source).expanduser()
-    if not source or not path.exists():
+    places = Path(source).expanduser(), data_root(data_dir) / source
+    path = next((place for place in places if source and place.exists()), None)
+    if path is None:
         raise unknown("dataset or path", str(source), DATASETS.summaries())
     if root := find_nwpu(path):
         return read_nwpu(root)
-    if find_coco(path):
-        return read_coco(path)
-    raise FsrsError(f"{path} holds neither a COCO JSON file nor NWPU's 'ground truth' folder.")
+    if find_fair1m(path):
+        return read_fair1m(path)
+    # Class folders may have other JSON beside them, such as a map of labels.
+    documents = find_coco(path)
+    labelled = any(b'"annotations"' in each.read_bytes() for each in documents)
+    listing = {} if labelled else list_images(path)
+    return read_coco(path) if documents and len(listing) < 2 else _class_folders(path, listing)
+
+
+def _class_folders(path: Path, listing: Listing) -> Dataset:
+    if not listing:
+        raise FsrsError(f"{path} holds no images, and no labels in a format that fsrs reads.")
+    wrappers = {part for folder in listing for part in folder.parts[-3:-1]}
+    if mtarsi.FOLDER in wrappers:
+        return mtarsi.read_mtarsi(path, listing)
+    folders = read_folders(path, listing)
+    missing = set(patternnet.CLASSES) - set(folders.classes)
+    if set(folders.classes) <= set(patternnet.CLASSES) and (
+        "PatternNet" in wrappers or not missing
+    ):
+        return patternnet.as_patternnet(folders)
+    return as_eurosat(folders) or folders
 
 
 def _verified(dataset: Dataset) -> Dataset:
-    scenes, dropped, failures = [], [], []
-    for scene in track(dataset.scenes, "Checking images"):
-        try:
-            size = scene.picture.verify()
-        except FsrsError as error:
-            failures.append(error)
-            continue
-        objects = tuple(each for each in scene.objects if _usable(each, size))
+    files = [each.picture for each in dataset.scenes if isinstance(each.picture, FilePicture)]
+    title = f"Checking {len(dataset.bands)}-band {'scenes' if dataset.boxes else 'images'}"
+    answers = read_each(title, [(picture.path, picture) for picture in files], inspect)
+    for picture, facts in zip(files, answers, strict=True):
+        picture.facts = Facts(*facts)
+    if not dataset.boxes:
+        return dataset
+    scenes, dropped = [], []
+    for scene in dataset.scenes:
+        image = (0, 0, *scene.picture.verify())
+        objects = tuple(each for each in scene.objects if each.has_area(image))
         dropped += [scene.source or scene.id] * (len(scene.objects) - len(objects))
         scenes.append(replace(scene, objects=objects))
-    if failures:
-        others = f" {len(failures) - 1} more images fail too." if len(failures) > 1 else ""
-        raise FsrsError(f"{failures[0]}{others}")
     return replace(dataset, scenes=tuple(scenes), notes=dataset.notes + dropped_note(dropped))
-
-
-def _usable(each: Object, size: tuple[int, int]) -> bool:
-    left, top, right, bottom = each.box
-    return min(right, size[0]) > max(left, 0) and min(bottom, size[1]) > max(top, 0)
 
 
 def dropped_note(sources: Sequence[str]) -> tuple[str, ...]:

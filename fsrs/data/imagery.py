@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,12 +16,13 @@ from PIL import ExifTags, Image, ImageOps
 from fsrs.errors import FsrsError
 from fsrs.files import file_digest
 
-Pixels = NDArray[np.uint8]
-"""An RGB image of shape (height, width, 3)."""
+Pixels = NDArray[Any]
+"""An image of shape (height, width, bands): 8-bit RGB, unless its dataset names other bands."""
 
+RGB = ("red", "green", "blue")
 CACHE_BYTES = 2**30
 
-_decoded: LRUCache[tuple[str, float], Pixels] = LRUCache(CACHE_BYTES, lambda image: image.nbytes)
+_decoded: LRUCache[tuple[str, Any], Pixels] = LRUCache(CACHE_BYTES, lambda image: image.nbytes)
 
 
 def rescale(pixels: Pixels, scale: float) -> Pixels:
@@ -33,13 +35,37 @@ def rescale(pixels: Pixels, scale: float) -> Pixels:
     return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR, region))
 
 
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Stretch an image to a size. Anything but 8-bit RGB comes back as float32, values intact."""
+    planes = [pixels]
+    if pixels.dtype != np.uint8 or pixels.shape[2] != 3:
+        pixels = pixels.astype(np.float32)
+        planes = list(np.moveaxis(pixels, 2, 0))
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    images = (Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes)
+    return np.dstack([np.asarray(each) for each in images])
+
+
+def pixel_digest(pixels: Pixels) -> str:
+    """Hash an image's shape and values."""
+    return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
+
+
 class Picture(ABC):
     """An image without its labels."""
+
+    __slots__ = ()
 
     @property
     @abstractmethod
     def digest(self) -> str:
         """A hash of the content."""
+
+    @property
+    def twin(self) -> str:
+        """A key that copies of this image share."""
+        return self.digest
 
     @abstractmethod
     def decode(self) -> Pixels:
@@ -52,13 +78,19 @@ class Picture(ABC):
 
     def pixels(self, scale: float = 1.0) -> Pixels:
         """Return read-only pixels at a scale, through the cache."""
-        key = self.digest, scale
-        pixels = _decoded.get(key)
-        if pixels is None:
-            pixels = rescale(self.decode(), scale)
-            pixels.flags.writeable = False
-            if pixels.nbytes <= _decoded.maxsize:
-                _decoded[key] = pixels
+        pixels = _decoded.get((self.digest, scale))
+        return self._keep(scale, rescale(self.decode(), scale)) if pixels is None else pixels
+
+    def square(self, side: int) -> Pixels:
+        """Return read-only pixels stretched to a square, through the cache."""
+        key = side, side
+        pixels = _decoded.get((self.digest, key))
+        return self._keep(key, resize(self.decode(), side, side)) if pixels is None else pixels
+
+    def _keep(self, key: object, pixels: Pixels) -> Pixels:
+        pixels.flags.writeable = False
+        if pixels.nbytes <= _decoded.maxsize:
+            _decoded[self.digest, key] = pixels
         return pixels
 
 
@@ -70,10 +102,19 @@ class ArrayPicture(Picture):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(str(self._pixels.shape).encode() + self._pixels.tobytes()).hexdigest()
+        return pixel_digest(self._pixels)
 
     def decode(self) -> Pixels:
         return self._pixels.copy()
+
+
+class Facts(NamedTuple):
+    """What reading a whole image file once has shown."""
+
+    digest: str
+    twin: str
+    width: int
+    height: int
 
 
 class FilePicture(Picture):
@@ -82,29 +123,36 @@ class FilePicture(Picture):
     Args:
         path: The file.
         stated_size: The width and height that its annotations claim, if they claim any.
+        by_pixels: Recognise copies by their pixels, and not only by their bytes.
     """
 
-    def __init__(self, path: Path, stated_size: tuple[int, int] | None = None) -> None:
+    def __init__(
+        self, path: Path, stated_size: tuple[int, int] | None = None, *, by_pixels: bool = False
+    ) -> None:
         self.path = path
         self.stated_size = stated_size
+        self.by_pixels = by_pixels
 
     @cached_property
+    def facts(self) -> Facts:
+        """Found on first use, unless the catalogue has assigned them from its index."""
+        return inspect(self)
+
+    @property
     def digest(self) -> str:
-        return file_digest(self.path)
+        return self.facts.digest
+
+    @property
+    def twin(self) -> str:
+        return self.facts.twin
 
     def decode(self) -> Pixels:
-        with self._open() as image:
+        with _opened(self.path) as image:
             ImageOps.exif_transpose(image, in_place=True)
             return np.asarray(image.convert("RGB"))
 
     def verify(self) -> tuple[int, int]:
-        with self._open() as image:
-            width, height = image.size
-            # Pillow reports a TIFF's size upright already.
-            if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
-                width, height = height, width
-            image.draft(None, (1, 1))  # A JPEG is then read whole, at an eighth of its size.
-            image.load()
+        width, height = self.facts.width, self.facts.height
         if self.stated_size not in (None, (width, height)):
             raise FsrsError(
                 f"{self.path} is {width}×{height} pixels, but its annotations are for "
@@ -112,16 +160,35 @@ class FilePicture(Picture):
             )
         return width, height
 
-    @contextmanager
-    def _open(self) -> Iterator[Image.Image]:
-        try:
-            with Image.open(self.path) as image:
-                # Pillow would clip or truncate deeper samples without a word.
-                if image.mode[0] in "IF" or any(";16" in str(tile[3]) for tile in image.tile):
-                    raise FsrsError(f"{self.path} has over 8 bits a sample. Convert it to 8 bits.")
-                yield image
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise FsrsError(
-                f"Cannot read the image {self.path}: {reason}. Restore it or remove its labels."
-            ) from error
+
+def inspect(picture: FilePicture) -> Facts:
+    """Read a whole image file, to be sure that it can be read."""
+    if picture.by_pixels:
+        pixels = picture.decode()
+        return Facts(file_digest(picture.path), pixel_digest(pixels)[:24], *pixels.shape[1::-1])
+    with _opened(picture.path) as image:
+        width, height = image.size
+        # Pillow reports a TIFF's size upright already.
+        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
+            width, height = height, width
+        image.draft(None, (1, 1))  # A JPEG is then read whole, at an eighth of its size.
+        image.load()
+    digest = file_digest(picture.path)
+    return Facts(digest, digest, width, height)
+
+
+def unreadable(path: Path, reason: object) -> FsrsError:
+    """Describe an image file that cannot be decoded."""
+    return FsrsError(f"Cannot read the image {path}: {reason}. Restore it or remove its labels.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            # Pillow would clip or truncate deeper samples without a word.
+            if image.mode[0] in "IF" or any(";16" in str(tile[3]) for tile in image.tile):
+                raise FsrsError(f"{path} has over 8 bits a sample. Convert it to 8 bits.")
+            yield image
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise unreadable(path, getattr(error, "strerror", None) or error) from error

@@ -83,8 +83,6 @@ def read_nwpu(root: Path) -> Dataset:
         notes.append(f"Files that are not named by a number are not read: {abridge(strays)}.")
     if negatives := find(root / "negative image set", "*.jpg"):
         notes.append(f"The {len(negatives)} images of the negative set are not in the benchmark.")
-    if len(scenes) < IMAGES:
-        notes.append(f"This copy is partial: it has {len(scenes)} of NWPU's {IMAGES} images.")
     return Dataset(
         name="nwpu",
         classes=CLASSES,
@@ -92,9 +90,8 @@ def read_nwpu(root: Path) -> Dataset:
         test=frozenset(number for number in numbers if int(number) % 4 == 0),
         splits=SPLITS,
         validation=VALIDATION,
-        partial=len(scenes) < IMAGES,
         notes=tuple(notes),
-    )
+    ).of_published(IMAGES)
 
 
 def _read_objects(path: Path) -> tuple[Object, ...]:

@@ -1,16 +1,21 @@
 """The one form that every dataset takes in memory."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
-from fsrs.data.imagery import Picture
+from fsrs.data.imagery import RGB, Picture
 from fsrs.errors import unknown
 from fsrs.seeds import digest
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom edges, in pixels from the image's top left corner."""
+
+WHOLE: Box = (0, 0, math.inf, math.inf)
+"""The box of a label that belongs to the whole image."""
 
 
 class Object(NamedTuple):
@@ -20,20 +25,37 @@ class Object(NamedTuple):
     box: Box
     crowd: bool = False
 
-    @property
-    def has_area(self) -> bool:
+    def has_area(self, within: Box = (-math.inf, -math.inf, math.inf, math.inf)) -> bool:
+        """Tell whether the box covers any part of a region."""
         left, top, right, bottom = self.box
-        return right > left and bottom > top
+        wide = min(right, within[2]) > max(left, within[0])
+        return wide and min(bottom, within[3]) > max(top, within[1])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scene:
-    """A picture and its labelled objects. ``source`` says where the labels are, for messages."""
+    """A picture and its labelled objects. For a classifier it has one, whose box is `WHOLE`.
+
+    Attributes:
+        source: Where the labels are, for messages.
+        group: Names the larger scene that this one was cut from, if it was.
+    """
 
     id: str
     picture: Picture
     objects: tuple[Object, ...]
     source: str = ""
+    group: str = ""
+
+    @property
+    def label(self) -> str:
+        """The class of a whole image."""
+        return self.objects[0].name
+
+    @property
+    def kin(self) -> str:
+        """A key shared by the images that must stay on one side of any split."""
+        return self.group or self.picture.twin
 
     def boxes_of(self, name: str) -> list[Box]:
         """List the boxes of one class, in the file's order and without crowds."""
@@ -53,6 +75,14 @@ class Examples:
 
     def digest(self) -> str:
         """Hash the classes, the pixels and the labels."""
+        return self._digest
+
+    def labels(self) -> list[int]:
+        """List the index of each whole image's class."""
+        return [self.classes.index(scene.label) for scene in self.scenes]
+
+    @cached_property
+    def _digest(self) -> str:
         return digest(self.classes, [(each.picture.digest, each.objects) for each in self.scenes])
 
 
@@ -71,6 +101,8 @@ class Dataset:
         recipe: The default recipe.
         partial: Whether this is only a part of the published dataset.
         notes: What the reader dropped or left unread.
+        boxes: Whether labels are boxes; otherwise each image has one class.
+        bands: The name of each band of the pictures.
     """
 
     name: str
@@ -83,6 +115,15 @@ class Dataset:
     recipe: str = "standard"
     partial: bool = False
     notes: tuple[str, ...] = ()
+    boxes: bool = True
+    bands: tuple[str, ...] = RGB
+
+    def of_published(self, images: int) -> Self:
+        """Mark the dataset as partial if it has fewer images than were published."""
+        if len(self.scenes) >= images:
+            return self
+        note = f"This copy of {self.name} is partial: it has {len(self.scenes)} of {images} images."
+        return replace(self, partial=True, notes=(*self.notes, note))
 
     def class_named(self, name: str) -> str:
         """Find a class by its exact name, or else whatever its case, hyphens and underscores."""

@@ -11,7 +11,7 @@ from fsrs.seeds import generator
 
 SIDE = 128
 CELL = 42
-SCENES = 200
+SCENES = 400
 TEST_SCENES = 32
 
 _HALF_PLANE = [(1, 0), (0.3, 0.2), (-0.05, 1), (-0.4, 1), (-0.3, 0.2), (-0.7, 0.15), (-1, 0.5)]
