@@ -63,7 +63,10 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:
-    """Iterate with a bar."""
+    """Iterate with a bar, if there are several items."""
+    if len(items) < 2:
+        yield from items
+        return
     with bar(description, len(items)) as advance:
         for item in items:
             yield item

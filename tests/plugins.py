@@ -55,3 +55,43 @@ class OneBox(Predictor):
         CALLS.append(("predict", queries))
         box = np.array([[0.0, 2, 5, 9]])
         return [Detections(box, np.ones(1), np.zeros(1, int), capped=self.capped) for _ in queries]
+
+
+class Colour(Method):
+    """Takes the class of the support with the nearest mean colour, and logs its calls."""
+
+    task = "classification"
+    config_class = Config
+
+    def build(self, classes):
+        return torch.nn.Identity()
+
+    def fit(self, model, base, job):
+        CALLS.append(("fit", base))
+
+    def encode(self, model, images):
+        CALLS.append(("encode", images))
+        return [each.mean((0, 1)) for each in images]
+
+    def adapt(self, model, support, job):
+        CALLS.append(("adapt", support))
+        colours = np.array(job.encode([each.picture for each in support.scenes]))
+        own = [colours[np.equal(support.labels(), label)] for label in range(len(support.classes))]
+        return Scoring(lambda _, query: [-np.abs(each - query).sum(1).min() for each in own])
+
+
+class Position(Colour):
+    """Guesses that the queries come class by class."""
+
+    def adapt(self, model, support, job):
+        ways = len(support.classes)
+        return Scoring(lambda place, _: np.eye(ways)[int(place * ways)])
+
+
+class Scoring(Predictor):
+    def __init__(self, score):
+        super().__init__()
+        self.score = score
+
+    def forward(self, queries):
+        return [self.score(i / len(queries), query) for i, query in enumerate(queries)]

@@ -61,7 +61,7 @@ def data(dataset: str, *, data_dir: Path | None = None, as_json: Json = False) -
     """Find or download a dataset, verify it and count it by class.
 
     Args:
-        dataset: A dataset's name, a COCO file, or a folder in COCO's or NWPU's layout.
+        dataset: A dataset's name, a COCO file, class folders, or a known dataset's folder.
         data_dir: The folder of named datasets. Default: FSRS_DATA.
         as_json: Print JSON, and nothing else.
     """

@@ -1,24 +1,28 @@
 """The detection task: base images, episodes of K boxes, and their scoring."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+from fsrs.data.bands import choose_bands
 from fsrs.data.detections import Detections
+from fsrs.data.imagery import Picture
 from fsrs.data.lists import Lists
-from fsrs.data.scenes import Dataset, Examples, count_objects
+from fsrs.data.scenes import Dataset, Examples, Scene, count_objects
 from fsrs.errors import FsrsError
 from fsrs.harness.detection_metrics import episode_scores
 from fsrs.harness.detection_split import split_dataset
 from fsrs.harness.options import RunOptions
 from fsrs.harness.pictures import save_picture
-from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol
-from fsrs.registry import SAMPLERS
+from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol, load_sampler
+from fsrs.harness.records import Record
 from fsrs.samplers.k_boxes import Shots, first_boxes, label_shots
 from fsrs.seeds import derive_seed
 
 SHOTS = (3, 5, 10, 20)
 EPISODES = 3
 SAMPLER = "k-boxes"
+SAMPLER_ARGUMENTS = "train", "novel", "k", "seed"
 PICTURES = 6
 
 
@@ -26,6 +30,10 @@ class DetectionBenchmark(Benchmark):
     """Draws every episode at once, so that an impossible one is refused before training."""
 
     def __init__(self, dataset: Dataset, options: RunOptions) -> None:
+        options.refuse("detectors", "ways", "queries", "sampler", "test_dataset", "category")
+        if not dataset.boxes:
+            raise FsrsError(f"{dataset.name} has no boxes. Run a classifier on it: see fsrs list.")
+        dataset = choose_bands(dataset, options.bands)
         if options.lists and options.test_sampler and not options.validate:
             raise FsrsError("--lists and --test-sampler both choose the shots. Give one of them.")
         lists = Lists(Path(options.lists).expanduser(), dataset) if options.lists else None
@@ -47,22 +55,21 @@ class DetectionBenchmark(Benchmark):
         )
         return Outcome(scores, [note] if capped else [])
 
-    def to_illustrate(self, episode: Episode) -> list[int]:
-        """Choose the first test image of each class, novel classes first."""
-        scenes = episode.queries.scenes
-        chosen: list[int] = []
-        for name in self.split.novel + self.split.base:
-            fresh = (
-                i for i, scene in enumerate(scenes) if i not in chosen and scene.boxes_of(name)
-            )
-            chosen += list(fresh)[:1]
-        return chosen[:PICTURES]
+    def manifests(self, protocol: Protocol) -> list[dict[str, Any]]:
+        return [{"id": each.id, "seed": each.seed, **each.manifest} for each in protocol.episodes]
 
     def illustrate(
-        self, episode: Episode, query: int, prediction: Detections, folder: Path
+        self, protocol: Protocol, record: Record, predict: Callable[[Picture], Any], folder: Path
     ) -> None:
-        scene = episode.queries.scenes[query]
-        save_picture(scene, prediction, self.split.classes, self.split.novel, folder)
+        """Draw the boxes on the first test image of each class, novel classes first."""
+        split = self.split
+        chosen: list[Scene] = []
+        for name in split.novel + split.base:
+            chosen += [each for each in split.test if each.boxes_of(name) and each not in chosen][
+                :1
+            ]
+        for scene in chosen[:PICTURES]:
+            save_picture(scene, predict(scene.picture), split.classes, split.novel, folder)
 
     def _protocol(self, k: int) -> Protocol:
         options, split = self.options, self.split
@@ -98,7 +105,7 @@ class DetectionBenchmark(Benchmark):
     def _draw(self, k: int, seed: int) -> Shots:
         split = self.split
         if self.shot_lists is None:
-            sampler = SAMPLERS.load(self.options.test_sampler or SAMPLER)
+            sampler = load_sampler(self.options.test_sampler or SAMPLER, SAMPLER_ARGUMENTS)
             return sampler(Examples(split.classes, split.train), split.novel, k, seed)
         train = {scene.id for scene in split.train}
         return {

@@ -1,11 +1,11 @@
 """Which images are for training and for testing, and which classes are novel."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fsrs.data.lists import Lists
 from fsrs.data.scenes import Dataset, Scene, count_objects
-from fsrs.errors import FsrsError, abridge, unknown
+from fsrs.errors import FsrsError, abridge
+from fsrs.harness.novel import choose_novel
 from fsrs.harness.options import RunOptions
 
 
@@ -33,19 +33,8 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
     if lists:
         train, test = lists.split()
 
-    chosen = [dataset.class_named(each) for each in options.novel]
-    name = options.split or (None if chosen else "1")
-    if options.validate and dataset.splits:
-        name = name or "1"
-    novel = chosen or _novel_classes(dataset, name)
-    hidden: Sequence[str] = ()
+    name, novel, hidden = choose_novel(dataset, options)
     if options.validate:
-        hidden = _novel_classes(dataset, name) if name else ()
-        novel = chosen or dataset.validation.get(name or "", ())
-        if not novel or set(novel) & set(hidden):
-            raise FsrsError(
-                "--validate needs base classes to treat as novel: name some in --novel."
-            )
         pool = [scene for scene in train if scene.id not in dataset.test]
         train, test = [each for i, each in enumerate(pool) if i % 3 != 2], pool[2::3]
         # A hidden class is never taught, so it would only count as a false alarm.
@@ -76,14 +65,3 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
         test=tuple(scene.keep(classes) for scene in test),
         notes=tuple(notes),
     )
-
-
-def _novel_classes(dataset: Dataset, split: str | None) -> Sequence[str]:
-    if not dataset.splits:
-        raise FsrsError(
-            f"{dataset.name} has no named splits. Choose novel classes with --novel, from: "
-            f"{abridge(dataset.classes, 40)}."
-        )
-    if split is None or split not in dataset.splits:
-        raise unknown(f"split of {dataset.name}", str(split), dataset.splits)
-    return dataset.splits[split]

@@ -5,19 +5,20 @@ import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from fsrs.harness.environment import LIBRARIES, SOURCE_ROOT
 from fsrs.seeds import digest
 
 
-def code_digest(*classes: type) -> str:
-    """Hash the modules that define classes and their bases, and all that those import nearby.
+def code_digest(*classes: Any) -> str:
+    """Hash the modules that define functions, classes and their bases, and their nearby imports.
 
     Nearby means fsrs, the same installed package or, outside ``site-packages``, the same source
     tree. Comments, docstrings and layout do not count, and `LIBRARIES` are known by their versions.
     Code without a file, such as a notebook's, hashes differently every time.
     """
-    modules = {base.__module__ for each in classes for base in each.__mro__}
+    modules = {base.__module__ for each in classes for base in getattr(each, "__mro__", [each])}
     pending = []
     for name in sorted(modules):
         top = name.partition(".")[0]

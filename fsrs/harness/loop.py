@@ -1,14 +1,13 @@
 """The one loop: fit on base classes, adapt to an episode, predict its queries, score them."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
 from cachetools import LRUCache
 
+from fsrs.batches import batches
 from fsrs.data.imagery import Picture
 from fsrs.files import cache_root
 from fsrs.harness.cache import Entry
@@ -18,17 +17,22 @@ from fsrs.harness.protocol import Benchmark, Episode, Outcome
 from fsrs.methods.contract import Method, Predictor
 from fsrs.nn.storage import Stored
 from fsrs.nn.training import Job
-from fsrs.progress import bar
+from fsrs.progress import track
 from fsrs.seeds import digest
 
 T = TypeVar("T")
 
 ENCODED_BYTES = 2**29
-QUERIES_AT_ONCE = 8
+ENCODED_AT_ONCE = 64
+
+Result = tuple[Outcome, float]
+"""An episode's outcome, with its seconds of adaptation."""
 
 
 class Loop:
     """A method fitted to a benchmark's base classes, now or from the cache.
+
+    Episodes are cached in blocks: one slow episode, or many quick ones.
 
     Attributes:
         model: The fitted model.
@@ -41,6 +45,7 @@ class Loop:
         self.runtime = runtime = method.runtime
         self._encoded: LRUCache[str, Any] = LRUCache(ENCODED_BYTES, lambda each: each.nbytes)
 
+        method.context = benchmark.context
         identity = method.fit_identity()
         fit_key = digest(
             identity.code.__qualname__,
@@ -48,6 +53,8 @@ class Loop:
             identity.settings,
             method.pretraining(),
             benchmark.base.digest(),
+            benchmark.context,
+            benchmark.training,
             seed,
             runtime.device.type,
             runtime.precision,
@@ -69,56 +76,74 @@ class Loop:
         self.model.load_state_dict(stored.tensors)
         self.fit_seconds: float = stored.facts["seconds"]
 
-    def is_finished(self, episode: Episode) -> bool:
-        """Tell whether the cache holds an episode's result."""
-        return self._entry(episode).result.exists()
+    def is_finished(self, block: Sequence[Episode]) -> bool:
+        """Tell whether the cache holds a block's results."""
+        return self._entry(block).result.exists()
 
-    def evaluate(self, episode: Episode, title: str, *, keep: bool) -> tuple[Outcome, float]:
-        """Return an episode's outcome and the seconds that adapting took.
+    def evaluate(self, block: Sequence[Episode], title: str, *, keep: bool) -> list[Result]:
+        """Adapt to each episode of a block, predict its queries and score them.
 
-        With ``keep``, its trained weights stay in the cache, and `predictor` trains nothing.
+        With ``keep``, trained weights stay in the cache, and `predictor` trains nothing.
         """
+        entry = self._entry(block)
 
         def compute() -> Stored:
-            predictor, seconds = self._adapt(episode, title)
-            pictures = [scene.picture for scene in episode.queries.scenes]
-            outcome = self.benchmark.score(episode, self.predict(predictor, pictures))
-            return Stored({}, {"outcome": asdict(outcome), "seconds": seconds})
+            results = []
+            for episode in block:
+                predictor, seconds = self._adapt(episode, title, entry)
+                pictures = [scene.picture for scene in episode.queries.scenes]
+                outcome = self.benchmark.score(episode, self.predict(predictor, pictures))
+                results.append((vars(outcome), seconds))
+            return Stored({}, {"results": results})
 
-        facts = self._entry(episode).fetch(compute, tidy=not keep).facts
-        return Outcome(**facts["outcome"]), facts["seconds"]
+        results = entry.fetch(compute, tidy=not keep).facts["results"]
+        return [(Outcome(**outcome), seconds) for outcome, seconds in results]
 
-    def predictor(self, episode: Episode, title: str) -> Predictor:
-        """Adapt to an episode, from its checkpoints where they exist."""
-        with self._entry(episode).locked():
-            return self._adapt(episode, title)[0]
+    def predictor(self, block: Sequence[Episode], title: str) -> Predictor:
+        """Adapt to a block's first episode, from its checkpoints where they exist."""
+        entry = self._entry(block)
+        with entry.locked():
+            return self._adapt(block[0], title, entry)[0]
 
     def predict(self, predictor: Predictor, pictures: Sequence[Picture]) -> list[Any]:
-        """Predict for unlabelled pictures, encoding each once for all episodes."""
-        size = len(pictures) if self.method.transductive else QUERIES_AT_ONCE
+        """Predict for unlabelled pictures."""
+        size = len(pictures) if self.method.transductive else self.benchmark.queries_at_once
         predictions: list[Any] = []
-        remaining = iter(pictures)
-        with self.runtime.inference(), bar("Predicting", len(pictures)) as advance:
-            while batch := list(islice(remaining, size)):
-                queries = self._encode(batch)
-                # A stochastic predictor must not depend on what ran before it.
-                with self.runtime.seeded(0):
-                    predictions += predictor(queries)
-                advance(len(batch))
+        for batch in track(batches(pictures, size), "Predicting"):
+            queries = self.encode(batch)
+            # A stochastic predictor must not depend on what ran before it.
+            with self.runtime.inference(), self.runtime.seeded(0):
+                predictions.extend(predictor(queries))
         return predictions
 
-    def _encode(self, pictures: Sequence[Picture]) -> list[Any]:
-        known = {each.digest: self._encoded.get(each.digest) for each in pictures}
-        if new := [each for each in pictures if known[each.digest] is None]:
-            encoded = self.method.encode(self.model, [each.decode() for each in new])
-            for picture, features in zip(new, encoded, strict=True):
+    def encode(self, pictures: Sequence[Picture]) -> list[Any]:
+        """Encode pictures, each once for all episodes while memory lasts."""
+        digests = [each.digest for each in pictures]
+        known = {key: self._encoded.get(key) for key in digests}
+        new = {key: each for key, each in zip(digests, pictures, strict=True) if known[key] is None}
+        for batch in batches(list(new.values()), self._encoded_at_once):
+            with self.runtime.inference():
+                encoded = self.method.encode(self.model, [each.decode() for each in batch])
+            for picture, features in zip(batch, encoded, strict=True):
                 known[picture.digest] = features
                 if features.nbytes <= ENCODED_BYTES:
                     self._encoded[picture.digest] = features
-        return [known[each.digest] for each in pictures]
+        return [known[key] for key in digests]
 
-    def _entry(self, episode: Episode) -> Entry:
-        return Entry(cache_root() / "episodes" / digest(self._key, episode.id))
+    def encode_ahead(self, episodes: Iterable[Episode]) -> None:
+        """Encode the episodes' queries in full batches, until memory is nearly used up."""
+        pictures = {s.picture.digest: s.picture for each in episodes for s in each.queries.scenes}
+        for batch in track(batches(list(pictures.values()), self._encoded_at_once), "Encoding"):
+            added = sum(each.nbytes for each in self.encode(batch))
+            if self._encoded.currsize + added > ENCODED_BYTES:
+                break
+
+    @property
+    def _encoded_at_once(self) -> int:
+        return min(self.benchmark.queries_at_once, ENCODED_AT_ONCE)
+
+    def _entry(self, block: Sequence[Episode]) -> Entry:
+        return Entry(cache_root() / "episodes" / digest(self._key, [each.id for each in block]))
 
     def _build(self) -> torch.nn.Module:
         return self.runtime.place(self.method.build(self.benchmark.base.classes))
@@ -132,8 +157,9 @@ class Loop:
         model, seconds = self._timed(fit, job)
         return Stored(model.state_dict(), {"seconds": seconds})
 
-    def _adapt(self, episode: Episode, title: str) -> tuple[Predictor, float]:
-        job = Job(title, episode.seed, self.runtime, self._entry(episode).checkpoints)
+    def _adapt(self, episode: Episode, title: str, entry: Entry) -> tuple[Predictor, float]:
+        folder = entry.checkpoints / episode.id
+        job = Job(title, episode.seed, self.runtime, folder, encode=self.encode)
         return self._timed(lambda: self.method.adapt(self.model, episode.support, job), job)
 
     def _timed(self, work: Callable[[], T], job: Job) -> tuple[T, float]:

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from fsrs.errors import FsrsError
 
 MOST_EPISODES = 10_000
+MOST_IN_EPISODE = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,16 +19,22 @@ class RunOptions:
 
     Attributes:
         method: A method's name; see `fsrs list`.
-        dataset: A dataset's name, a COCO file, or a folder in COCO's or NWPU's layout.
+        dataset: A dataset's name or path; see `fsrs data`.
         split: The named choice of novel classes. Default: 1.
         novel: The novel classes, in place of a split.
-        shots: The values of K. Default: 3 5 10 20.
-        episodes: Episodes at each K. Default: 3.
+        shots: The values of K. Default: 3 5 10 20 for detectors, 1 5 for classifiers.
+        ways: A classifier's classes in an episode. Default: 5.
+        queries: A classifier's queries for each class. Default: 15.
+        episodes: Episodes at each K. Default: 3 for detectors, 600 for classifiers.
         seed: Seeds the episodes and the training.
         lists: A folder of published lists, which then give the image split and the shots.
         validate: Score held-out training images, with base classes standing in as novel.
-        test_sampler: The sampler of the episodes. Default: k-boxes.
-        backbone: A timm model name. Default: the recipe's.
+        sampler: The sampler of a classifier's training. Default: uniform.
+        test_sampler: The sampler of the test episodes. Default: k-boxes or uniform.
+        test_dataset: Test a classifier on all classes of this dataset instead.
+        category: Test a classifier within this broad category only.
+        bands: The bands to use, by name. Default: all.
+        backbone: A timm model name, or conv4 for a classifier. Default: the recipe's.
         recipe: quick, standard or paper. Default: quick on toy, standard elsewhere.
         settings: Changes to the method's config.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -41,11 +48,17 @@ class RunOptions:
     split: str | None = None
     novel: Annotated[Sequence[str], Parameter(show_default=False)] = ()
     shots: Annotated[Sequence[int], Parameter(show_default=False)] = ()
+    ways: int | None = None
+    queries: int | None = None
     episodes: int | None = None
     seed: int = 0
     lists: Path | None = None
     validate: bool = False
+    sampler: str | None = None
     test_sampler: str | None = None
+    test_dataset: str | None = None
+    category: str | None = None
+    bands: Annotated[Sequence[str], Parameter(show_default=False)] = ()
     backbone: str | None = None
     recipe: str | None = None
     settings: Annotated[Mapping[str, Any], Parameter(parse=False)] = field(default_factory=dict)
@@ -57,7 +70,16 @@ class RunOptions:
     def __post_init__(self) -> None:
         if min(self.shots, default=1) < 1:
             raise FsrsError(f"--shots must be 1 or more, not {min(self.shots)}.")
+        for name, value, least in (("ways", self.ways, 2), ("queries", self.queries, 1)):
+            if value is not None and not least <= value <= MOST_IN_EPISODE:
+                raise FsrsError(f"--{name} must be from {least} to {MOST_IN_EPISODE}, not {value}.")
         if self.episodes is not None and not 1 <= self.episodes <= MOST_EPISODES:
             raise FsrsError(f"--episodes must be from 1 to {MOST_EPISODES}, not {self.episodes}.")
         if self.novel and self.split is not None and not self.validate:
             raise FsrsError("--split and --novel both choose the novel classes. Give one of them.")
+
+    def refuse(self, kind: str, *names: str) -> None:
+        """Raise an error if one of these options is set, since this kind of method ignores it."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise FsrsError(f"--{name.replace('_', '-')} is not for {kind}. Leave it out.")

@@ -1,13 +1,20 @@
 """What the loop needs to know of a task: its base data, its episodes and its scoring."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
+from fsrs.data.imagery import Picture
 from fsrs.data.scenes import Examples
+from fsrs.errors import FsrsError
+from fsrs.harness.records import Record
+from fsrs.methods.contract import Context
+from fsrs.registry import SAMPLERS
 from fsrs.seeds import digest
 
 Scores = dict[str, float | None]
@@ -22,7 +29,7 @@ class Episode:
         seed: Seeds the method's adaptation.
         support: All that the method may learn from.
         queries: The scenes to predict. Only the scoring sees their labels.
-        manifest: JSON values that say how to rebuild the support, for the record.
+        manifest: JSON values that its benchmark keeps about it.
     """
 
     seed: int
@@ -61,10 +68,17 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One episode's scores, with anything that a reader of them must know."""
+    """One episode's result.
+
+    Attributes:
+        scores: Its metrics.
+        notes: Anything that a reader of them must know.
+        confusion: Rows of a metric, a true class, a predicted class and a count of queries.
+    """
 
     scores: Scores
     notes: Sequence[str] = ()
+    confusion: Sequence[tuple[str, str, str, int]] = ()
 
 
 class Benchmark(ABC):
@@ -74,20 +88,45 @@ class Benchmark(ABC):
         base: What `Method.fit` learns from.
         protocols: One for each K, ascending.
         headline: The metrics to print, with their titles.
+        context: What a method may know before it is built.
+        training: JSON values that decide how ``base`` is sampled.
+        variant: The choices about training that differ from the defaults.
+        episodes_at_once: How many episodes share a cache entry.
+        queries_at_once: How many queries a predictor takes in one call.
     """
 
     base: Examples
     protocols: Sequence[Protocol]
     headline: Mapping[str, str]
+    context = Context()
+    training: object = None
+    variant: Mapping[str, Any] = MappingProxyType({})
+    episodes_at_once = 1
+    queries_at_once = 8
 
     @abstractmethod
     def score(self, episode: Episode, predictions: Sequence[Any]) -> Outcome:
         """Score one prediction for each of an episode's queries."""
 
-    def to_illustrate(self, episode: Episode) -> Sequence[int]:
-        """Choose the queries whose predictions are worth a picture."""
-        return ()
+    def manifests(self, protocol: Protocol) -> list[dict[str, Any]]:
+        """Describe the episodes for the record, where the seed alone is not enough."""
+        return []
 
-    def illustrate(self, episode: Episode, query: int, prediction: Any, folder: Path) -> None:
-        """Save a picture of the prediction for one of those queries."""
-        raise NotImplementedError
+    @abstractmethod
+    def illustrate(
+        self, protocol: Protocol, record: Record, predict: Callable[[Picture], Any], folder: Path
+    ) -> None:
+        """Save pictures of a result. ``predict`` is adapted to the protocol's first episode."""
+
+
+def load_sampler(name: str, arguments: Sequence[str]) -> Any:
+    """Import a sampler, if it takes the arguments that this task's samplers take."""
+    sampler = SAMPLERS.load(name)
+    try:
+        inspect.signature(sampler).bind(*arguments)
+    except TypeError as error:
+        raise FsrsError(
+            f"The sampler {name!r} is for another task: this method needs one that takes "
+            f"({', '.join(arguments)}). See fsrs list."
+        ) from error
+    return sampler

@@ -1,19 +1,25 @@
 """A whole run: from options to saved records."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from fsrs.batches import batches
 from fsrs.data.catalogue import load_dataset
+from fsrs.data.imagery import Picture
 from fsrs.data.scenes import Dataset
 from fsrs.errors import FsrsError, unknown
 from fsrs.files import cache_root, require_writable
+from fsrs.harness.classification import ClassificationBenchmark
 from fsrs.harness.detection import DetectionBenchmark
 from fsrs.harness.environment import environment
-from fsrs.harness.loop import Loop
+from fsrs.harness.loop import Loop, Result
 from fsrs.harness.options import RunOptions
-from fsrs.harness.protocol import Benchmark, Outcome, Protocol
+from fsrs.harness.protocol import Benchmark
 from fsrs.harness.records import Cost, Metric, Record
 from fsrs.harness.timing import latencies
 from fsrs.methods.contract import RECIPES, Method, Predictor
@@ -21,33 +27,42 @@ from fsrs.nn.runtime import Runtime
 from fsrs.progress import bar, say
 from fsrs.registry import METHODS
 
-BENCHMARKS = {"detection": DetectionBenchmark}
-
-Results = Sequence[tuple[Outcome, float]]
-"""Each episode's outcome, with its seconds of adaptation."""
+BENCHMARKS = {"detection": DetectionBenchmark, "classification": ClassificationBenchmark}
 
 
-def run(options: RunOptions) -> list[Record]:
+def run(
+    options: RunOptions,
+    *,
+    method_class: type[Method[Any, Any]] | None = None,
+    dataset: Dataset | None = None,
+) -> list[Record]:
     """Train, evaluate and time a method; save and return one record for each K, ascending.
 
     Finished work comes from the cache, and interrupted work resumes.
 
+    Args:
+        options: What to run.
+        method_class: A method that is not installed as a plugin; ``options.method`` names it.
+        dataset: A dataset in memory; ``options.dataset`` names it.
+
     Raises:
         FsrsError: If an option or the data is wrong, or training diverges. No record is saved.
     """
-    method_class: type[Method[Any, Any]] = METHODS.load(options.method)
+    method_class = method_class or METHODS.load(options.method)
     if method_class.task not in BENCHMARKS:
         raise unknown("task", method_class.task, BENCHMARKS)
     if options.recipe not in (None, *RECIPES):
         raise unknown("recipe", str(options.recipe), RECIPES)
     runtime = Runtime.choose(options.device, options.precision)
-    dataset = load_dataset(options.dataset, options.data_dir)
+    require_writable(cache_root(), "FSRS_CACHE")
+    source = replace(dataset, name=options.dataset) if dataset else options.dataset
+    dataset = load_dataset(source, options.data_dir)
     recipe = options.recipe or dataset.recipe
-    method, variant = _configure(method_class, recipe, dataset, options, runtime)
+    method, changes = _configure(method_class, recipe, dataset, options, runtime)
     pretraining = method.pretraining()
     benchmark = BENCHMARKS[method.task](dataset, options)
+    variant = " ".join([*(f"{k}={v}" for k, v in benchmark.variant.items()), changes]).strip()
     out = Path(options.out).expanduser()
-    require_writable(cache_root(), "FSRS_CACHE")
     require_writable(out, "--out")
     software = environment(runtime)
 
@@ -59,9 +74,9 @@ def run(options: RunOptions) -> list[Record]:
         say(note)
     loop = Loop(method, benchmark, options.seed)
     results = _evaluate(loop, benchmark)
-    firsts = [protocol.episodes[0] for protocol in benchmark.protocols]
-    predictors = [loop.predictor(episode, "Adapting for timing") for episode in firsts]
-    times = latencies(loop, predictors, firsts[0].queries.scenes)
+    firsts = [each.episodes[: benchmark.episodes_at_once] for each in benchmark.protocols]
+    predictors = [loop.predictor(block, "Adapting for timing") for block in firsts]
+    times = latencies(loop, predictors, firsts[0][0].queries.scenes)
 
     records = []
     for protocol, done, predictor, latency in zip(
@@ -73,10 +88,10 @@ def run(options: RunOptions) -> list[Record]:
             task=method.task,
             transductive=method.transductive,
             recipe=recipe,
-            variant=variant,
+            variant=variant or None,
             pretraining=pretraining,
             protocol={"id": protocol.id, **protocol.fields},
-            metrics=_metrics(done),
+            metrics=_metrics(done, benchmark),
             cost=Cost(
                 params=sum(each.numel() for each in predictor.parameters()),
                 fps=1000 / latency,
@@ -84,13 +99,15 @@ def run(options: RunOptions) -> list[Record]:
                 fit_seconds=loop.fit_seconds,
                 adapt_seconds=fmean(seconds for _, seconds in done),
             ),
-            config=method.config.model_dump(mode="json"),
+            config=method.config.model_dump(mode="json") | dict(benchmark.variant),
             environment=software,
             notes=[*dataset.notes, *protocol.notes, *_notes(done)],
-            episodes=[{"id": e.id, "seed": e.seed, **e.manifest} for e in protocol.episodes],
+            episodes=benchmark.manifests(protocol),
+            confusion=_confusion(done) or None,
         )
         record.save(out)
-        _illustrate(loop, protocol, predictor, out / "pictures" / record.name)
+        predict = partial(_predict_one, loop, predictor)
+        benchmark.illustrate(protocol, record, predict, out / "pictures" / record.name)
         records.append(record)
     say(f"Records and pictures are in {out}.")
     return records
@@ -102,47 +119,61 @@ def _configure(
     dataset: Dataset,
     options: RunOptions,
     runtime: Runtime,
-) -> tuple[Method[Any, Any], str | None]:
+) -> tuple[Method[Any, Any], str]:
     """Create the method, and spell out how its settings differ from the recipe's."""
     settings = dict(options.settings)
     if options.backbone and settings.setdefault("backbone", options.backbone) != options.backbone:
         raise FsrsError("--backbone and --set backbone disagree. Give one of them.")
     defaults = method_class.config_class().override(method_class.recipe(recipe, dataset.name))
     config = defaults.override(settings)
-    return method_class(config, runtime), config.differences(defaults) or None
+    return method_class(config, runtime), config.differences(defaults)
 
 
-def _evaluate(loop: Loop, benchmark: Benchmark) -> list[Results]:
+def _evaluate(loop: Loop, benchmark: Benchmark) -> list[list[Result]]:
     """Run every episode, and print each K's scores as it finishes."""
-    episodes = [episode for protocol in benchmark.protocols for episode in protocol.episodes]
-    finished = {episode.id for episode in episodes if loop.is_finished(episode)}
-    results: list[Results] = []
-    with bar("Episodes", len(episodes), len(finished)) as advance:
-        for protocol in benchmark.protocols:
-            done = []
-            for number, episode in enumerate(protocol.episodes, 1):
-                title = f"K={protocol.shots}, episode {number} of {len(protocol.episodes)}"
-                done.append(loop.evaluate(episode, title, keep=number == 1))
-                if episode.id not in finished:
-                    advance(1)
-            metrics = _metrics(done)
+    plan = [batches(each.episodes, benchmark.episodes_at_once) for each in benchmark.protocols]
+    blocks = [block for own in plan for block in own]
+    pending = [episode for block in blocks if not loop.is_finished(block) for episode in block]
+    loop.encode_ahead(pending)
+    total, waiting = sum(map(len, blocks)), {episode.id for episode in pending}
+    results = []
+    with bar("Episodes", total, total - len(pending)) as advance:
+        for protocol, own in zip(benchmark.protocols, plan, strict=True):
+            done: list[Result] = []
+            for block in own:
+                title = f"K={protocol.shots}, episode {len(done) + 1} of {len(protocol.episodes)}"
+                done += loop.evaluate(block, title, keep=not done)
+                if block[0].id in waiting:
+                    advance(len(block))
+            metrics = _metrics(done, benchmark)
             scores = (f"{title} {metrics[key]}" for key, title in benchmark.headline.items())
             say(" ".join([f"K={protocol.shots}: {', '.join(scores)}.", *_notes(done)]))
             results.append(done)
     return results
 
 
-def _metrics(results: Results) -> dict[str, Metric]:
-    scores = [outcome.scores for outcome, _ in results]
-    return {key: Metric.over([each[key] for each in scores]) for key in scores[0]}
+def _metrics(results: Sequence[Result], benchmark: Benchmark) -> dict[str, Metric]:
+    """Summarise each metric over the episodes that report it."""
+    values: dict[str, list[float | None]] = {key: [] for key in benchmark.headline}
+    for outcome, _ in results:
+        for key, value in outcome.scores.items():
+            values.setdefault(key, []).append(value)
+    return {key: Metric.over(own or [None] * len(results)) for key, own in values.items()}
 
 
-def _notes(results: Results) -> list[str]:
+def _notes(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(note for outcome, _ in results for note in outcome.notes))
 
 
-def _illustrate(loop: Loop, protocol: Protocol, predictor: Predictor, folder: Path) -> None:
-    episode = protocol.episodes[0]
-    for query in loop.benchmark.to_illustrate(episode):
-        (prediction,) = loop.predict(predictor, [episode.queries.scenes[query].picture])
-        loop.benchmark.illustrate(episode, query, prediction, folder)
+def _confusion(results: Sequence[Result]) -> dict[str, dict[str, dict[str, int]]]:
+    matrices: dict[str, dict[str, dict[str, int]]] = {}
+    totals: Counter[tuple[str, str, str]] = Counter()
+    for outcome, _ in results:
+        totals.update({(metric, true, given): n for metric, true, given, n in outcome.confusion})
+    for (metric, true, given), count in sorted(totals.items()):
+        matrices.setdefault(metric, {}).setdefault(true, {})[given] = count
+    return matrices
+
+
+def _predict_one(loop: Loop, predictor: Predictor, picture: Picture) -> Any:
+    return loop.predict(predictor, [picture])[0]

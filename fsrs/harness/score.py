@@ -37,11 +37,11 @@ def score(truth: str | Path, detections: str | Path) -> dict[str, Any]:
         f"{file.path.name} for {file.images[image_id].file_name or image_id}"
         for image_id, objects in file.objects.items()
         for each in objects
-        if not each.has_area
+        if not each.has_area()
     ]
     for note in dropped_note(flat):
         say(note)
-    objects = [[each for each in objects if each.has_area] for objects in file.objects.values()]
+    objects = [[each for each in objects if each.has_area()] for objects in file.objects.values()]
     by_class = score_classes(file.classes, objects, found)
     return summarise(by_class.values()) | {
         "classes": {name: each.ap50 for name, each in by_class.items()},

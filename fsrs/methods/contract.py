@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from torch import nn
 
 from fsrs.config import Config
-from fsrs.data.imagery import Pixels
+from fsrs.data.imagery import RGB, Pixels
 from fsrs.data.scenes import Examples
 from fsrs.nn.runtime import Runtime
 from fsrs.nn.training import Job
@@ -30,6 +30,13 @@ class Predictor(nn.Module, ABC):
             For each query, `Detections` from a detector, or one score for each class from a
             classifier. Both follow the order of the support's classes.
         """
+
+
+class Context(NamedTuple):
+    """What shapes a network: the images' bands and, for a classifier, an episode's ways."""
+
+    bands: tuple[str, ...] = RGB
+    ways: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class Method(ABC, Generic[ConfigT, ModelT]):
     config_class: type[ConfigT]
     transductive: ClassVar[bool] = False
     """Whether a query's prediction may depend on the other queries."""
+    context = Context()
+    """Set by the harness before `build`."""
 
     def __init__(self, config: ConfigT, runtime: Runtime) -> None:
         self.config = config
@@ -80,12 +89,16 @@ class Method(ABC, Generic[ConfigT, ModelT]):
 
     @abstractmethod
     def fit(self, model: ModelT, base: Examples, job: Job) -> None:
-        """Train a newly built model, in place, on the base classes."""
+        """Train a newly built model, in place, on the base classes.
+
+        A classifier's ``base`` is a `Tasks`, which draws episodes with the run's sampler.
+        """
 
     def encode(self, model: ModelT, images: Sequence[Pixels]) -> Sequence[Any]:
-        """Compute what depends on one query image alone, as an array or a tensor for each.
+        """Compute what depends on one image alone, as an array or a tensor for each.
 
-        The harness keeps the results, within a memory bound, for every episode.
+        The harness keeps the results, within a memory bound, for every episode. It encodes the
+        queries itself; `adapt` can ask it for the supports through ``job.encode``.
         """
         return images
 

@@ -47,29 +47,39 @@ def pretraining(name: str, weights: str) -> str:
 
 
 class Backbone(nn.Module):
-    """Turns (n, 3, height, width) uint8 images into one map for each stride.
+    """Turns (n, bands, height, width) images into one map for each stride.
 
     Each stride reads the deepest of the network's nearest maps, resized where it is not exact.
-    A new backbone has random weights until `load_weights`.
+    A new backbone has random weights until `load_weights`. Its ``mean`` and ``deviation`` suit
+    8-bit RGB; for other bands the caller sets them.
     """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, strides: Sequence[int]) -> None:
+    def __init__(self, name: str, strides: Sequence[int], bands: int = 3) -> None:
         super().__init__()
         self.name = name
         self.strides = tuple(strides)
+        self._options: dict[str, Any] = {"in_chans": bands}
         try:
             self.net = self._create()
             self.reductions: list[int] = self.net.feature_info.reduction()
             self.taps = [self._nearest(stride) for stride in strides]
+            if max(self.taps) + 1 < len(self.reductions):
+                self.reductions = self.reductions[: max(self.taps) + 1]
+                self._options["out_indices"] = self.net.feature_info.out_indices[
+                    : len(self.reductions)
+                ]
+                self.net = self._create()
             self.channels = [self.net.feature_info.channels()[tap] for tap in self.taps]
             for buffer, key in (("mean", "mean"), ("deviation", "std")):
-                values = torch.tensor(self.net.pretrained_cfg[key]).view(3, 1, 1)
+                values = torch.tensor(self.net.pretrained_cfg[key]).repeat(bands)[
+                    :bands, None, None
+                ]
                 self.register_buffer(buffer, 255 * values)
             with torch.no_grad():
-                self.eval()(torch.zeros(1, 3, 64, 96))
+                self.eval()(torch.zeros(1, bands, 64, 96))
         except (RuntimeError, AssertionError, AttributeError) as error:
             raise FsrsError(
                 f"The backbone {name!r} gives no feature maps for images of any size ({error}). "
@@ -102,12 +112,15 @@ class Backbone(nn.Module):
 
     def freeze_to(self, stride: int) -> None:
         """Freeze the layers that lead to the maps of this stride and finer."""
-        early = [tap for tap, reduction in enumerate(self.reductions) if reduction <= stride]
+        self.freeze_stages(sum(reduction <= stride for reduction in self.reductions))
+
+    def freeze_stages(self, count: int) -> None:
+        """Freeze the layers that lead to this many of the network's first maps."""
         parameters = [each for each in self.parameters() if each.requires_grad]
-        if not early or not parameters:
+        if not count or not parameters:
             return
         was_training = self.training
-        probe = self.eval().net(self.mean.new_zeros(1, 3, 64, 64))[early[-1]].sum()
+        probe = self.eval().net(self.mean.expand(1, -1, 64, 64))[count - 1].sum()
         self.train(was_training)
         if probe.requires_grad:
             gradients = torch.autograd.grad(probe, parameters, allow_unused=True)
@@ -133,6 +146,7 @@ class Backbone(nn.Module):
 
     def _create(self, **options: Any) -> Any:
         name = _TINY_IN_TIMM if self.name == TINY else self.name
+        options |= self._options
         # Transformers take one of these switches to accept any image size; others refuse both.
         switches: list[dict[str, Any]] = [
             {"dynamic_img_size": True, "dynamic_img_pad": True},

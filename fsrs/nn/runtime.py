@@ -42,12 +42,12 @@ class Runtime:
         """Move a network to the device, with its convolutions channels-last."""
         module.to(self.device)
         for layer in module.modules():
-            if isinstance(layer, nn.Conv2d):
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         return module
 
     def batch(self, images: Sequence[Pixels]) -> Tensor:
-        """Stack equal-sized images as a channels-last (n, 3, height, width) uint8 tensor."""
+        """Stack equal-sized images as a channels-last (n, bands, height, width) tensor."""
         return rearrange(torch.from_numpy(np.stack(images)).to(self.device), "n h w c -> n c h w")
 
     def autocast(self) -> torch.autocast:
@@ -70,7 +70,9 @@ class Runtime:
         """Seed torch's global generator, which layers draw from, and restore it afterwards."""
         gpus = [self.device] if self.device.type == "cuda" else []
         with torch.random.fork_rng(gpus, device_type="cuda"):
-            torch.manual_seed(seed)
+            # Seeding every kind of device costs more than a classifier's whole episode.
+            on_cpu = self.device.type == "cpu"
+            (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(seed)
             yield
 
 

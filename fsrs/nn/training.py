@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from fsrs.config import Config
+from fsrs.data.imagery import Picture
 from fsrs.errors import FsrsError
 from fsrs.nn import storage
 from fsrs.nn.runtime import Runtime
@@ -29,19 +30,26 @@ class Schedule(Config):
     """An optimiser and its learning rate."""
 
     steps: NonNegativeInt = 1000
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """SGD has momentum 0.9."""
+    optimizer: Literal["adamw", "sgd", "descent"] = "adamw"
+    """``sgd`` has momentum 0.9, and ``descent`` has none."""
     lr: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.05
     warmup: NonNegativeInt = 50
     """Steps over which the rate rises linearly."""
-    decay: Literal["cosine", "none"] = "cosine"
+    decay: Literal["cosine", "linear", "halving", "none"] = "cosine"
+    """``halving`` halves the rate after each fifth of the steps."""
     clip: PositiveFloat = 10.0
     """The largest gradient norm."""
 
     def rate(self, step: int) -> float:
         """Return the learning rate of a step, counted from zero."""
-        decay = (1 + math.cos(math.pi * step / self.steps)) / 2 if self.decay == "cosine" else 1
+        done = step / self.steps
+        decay = {
+            "cosine": (1 + math.cos(math.pi * done)) / 2,
+            "linear": 1 - done,
+            "halving": 0.5 ** int(5 * done),
+            "none": 1.0,
+        }[self.decay]
         return self.lr * decay * min((step + 1) / (self.warmup + 1), 1)
 
 
@@ -59,6 +67,7 @@ class Job:
         runtime: The device and the precision.
         folder: Where its checkpoints go; None keeps none.
         resumed_seconds: Training time that earlier processes spent on it.
+        encode: In ``adapt``, gives the method's encoding of pictures, from the harness's cache.
     """
 
     title: str
@@ -66,6 +75,7 @@ class Job:
     runtime: Runtime
     folder: Path | None = None
     resumed_seconds: float = 0.0
+    encode: Callable[[Sequence[Picture]], Sequence[Any]] | None = None
 
     def train(
         self,
@@ -137,8 +147,9 @@ def _optimizer(
     ]
     if not specs:
         raise FsrsError("Every parameter is frozen. Unfreeze some, or set the steps to 0.")
-    if schedule.optimizer == "sgd":
-        return torch.optim.SGD(specs, momentum=0.9, weight_decay=schedule.weight_decay)
+    if schedule.optimizer != "adamw":
+        momentum = 0.9 if schedule.optimizer == "sgd" else 0
+        return torch.optim.SGD(specs, momentum=momentum, weight_decay=schedule.weight_decay)
     return torch.optim.AdamW(specs, weight_decay=schedule.weight_decay, fused=True)
 
 

@@ -7,10 +7,14 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from fsrs.errors import abridge
+
 if TYPE_CHECKING:
     from fsrs.harness.records import Record
 
 METRIC_TITLES = {
+    "accuracy": "Accuracy, novel",
+    "accuracy_all": "Accuracy, all classes",
     "nap": "nAP",
     "bap": "bAP",
     "ap50": "AP50 (11-point)",
@@ -30,36 +34,42 @@ def run_table(records: Sequence["Record"]) -> Table:
     first = records[0]
     titles = {key: METRIC_TITLES[key] for key in first.metrics if key in METRIC_TITLES}
     for key in first.metrics:
-        if (name := key.removeprefix("ap/")) != key:
-            titles[key] = f"AP {name}" + ("*" if name in first.protocol["novel"] else "")
+        metric, _, name = key.partition("/")
+        novel = name in first.protocol["novel"]
+        if name and any(each.metrics[key].mean is not None for each in records):
+            if metric == "ap":
+                titles[key] = f"AP {name}" + "*" * novel
+            elif novel == (metric == "accuracy"):
+                titles[key] = name + "*" * novel
     rows = [[title, *(str(each.metrics[key]) for each in records)] for key, title in titles.items()]
     rows += [
         ["Params (M)", *(f"{each.cost.params / 1e6:.2f}" for each in records)],
         ["FPS", *(f"{each.cost.fps:.1f}" for each in records)],
         ["Latency (ms)", *(f"{each.cost.latency_ms:.1f}" for each in records)],
     ]
-    variant = f" ({first.variant})" if first.variant else ""
-    marks = "".join(f", {mark}" for mark in ("partial", "validation") if first.protocol[mark])
-    table = _table(
-        f"{first.method}{variant} on {first.dataset}, {first.recipe} recipe{marks}",
-        ["", *(f"K={each.protocol['shots']}" for each in records)],
-        rows,
-    )
+    table = _table(first.title, ["", *(f"K={each.protocol['shots']}" for each in records)], rows)
     table.caption = "* novel class. ± is a 95% interval over episodes, for one base training."
     return table
 
 
 def survey_table(survey: Mapping[str, Any]) -> Table:
     """Tabulate a dataset's objects by class."""
+    counts = {"Objects" if survey["boxes"] else "Images": survey["classes"]}
+    title = f"{survey['name']}: {survey['images']} images"
+    if survey["boxes"]:
+        counts["In test set"] = survey["test_classes"]
+        title += f", {survey['test_images']} for testing"
+    if survey["bands"][0] != "red":
+        title += f", bands {' '.join(survey['bands'])}"
     rows = []
-    for name, count in survey["classes"].items():
+    for name in survey["classes"]:
         splits = [split for split, novel in survey["splits"].items() if name in novel]
-        rows.append([name, count, survey["test_classes"][name], ", ".join(splits)])
-    rows.append(["All", *(sum(survey[key].values()) for key in ("classes", "test_classes")), ""])
-    title = f"{survey['name']}: {survey['images']} images, {survey['test_images']} for testing"
-    table = _table(title, ["Class", "Objects", "In test set", "Novel in split"], rows)
+        label = " / ".join(filter(None, [survey["categories"].get(name), name]))
+        rows.append([label, *(each[name] for each in counts.values()), ", ".join(splits)])
+    rows.append(["All", *(sum(each.values()) for each in counts.values()), ""])
+    table = _table(title, ["Class", *counts, "Novel in split"], rows)
     if survey["duplicates"]:
-        groups = "; ".join(" = ".join(ids) for ids in survey["duplicates"])
+        groups = abridge((" = ".join(ids) for ids in survey["duplicates"]), 10)
         table.caption = Text(f"Identical images: {groups}")
     return table
 

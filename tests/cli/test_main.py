@@ -8,6 +8,7 @@ from fsrs.cli.main import main
 from tests.helpers import coco, scene, write, write_coco
 
 TOY = "run --method msffdet --dataset toy"
+CLASSIFY = "run --method protonet --dataset toy --episodes 2"
 
 
 def output(capsys, command):
@@ -63,6 +64,19 @@ def test_users_names_stay_text_in_every_table(plugins, capsys):
         (f"{TOY} --set alpha=0.2 --set effm=maybe", "effm='maybe'"),
         (f"{TOY} --lists nowhere", "nowhere"),
         (f"{TOY} --out file.json/below", "--out"),
+        (f"{TOY} --ways 3", "--ways is not for detectors"),
+        (f"{TOY} --test-sampler uniform", "another task"),
+        (f"{CLASSIFY} --sampler k-boxes", "another task"),
+        (f"{CLASSIFY} --sampler fine", "fine-grained"),
+        (f"{CLASSIFY} --ways 1", "--ways"),
+        (f"{CLASSIFY} --ways 7", "Use --ways 6"),
+        (f"{CLASSIFY} --queries 400", "Fewer --queries"),
+        (f"{CLASSIFY} --category plain", "Did you mean 'plane'"),
+        (f"{CLASSIFY} --bands B04", "'B04'"),
+        (f"{CLASSIFY} --lists x", "--lists is not for classifiers"),
+        (f"{CLASSIFY} --test-dataset mtarsi", "zenodo"),
+        (f"{CLASSIFY} --set base.queries=0", "base.queries"),
+        ("data fair1m", "gaofen-challenge.com"),
         ("data .", "file.json"),
         ("score --truth file.json --detections file.json", "file.json"),
         ("score --truth absent.json --detections file.json", "absent.json"),

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from fsrs.batches import batches
 from fsrs.data.detections import Detections
 from fsrs.data.imagery import Pixels, rescale
 from fsrs.data.scenes import Examples
@@ -128,10 +129,10 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         with self.runtime.inference():
             for label in range(len(sampler.instances)):
                 chips = sampler.plain_chips(label, self.config.chip)
-                batches = (
-                    chips[i : i + CHIPS_AT_ONCE] for i in range(0, len(chips), CHIPS_AT_ONCE)
-                )
-                parts = [self._guide(model, batch, [label] * len(batch)) for batch in batches]
+                parts = [
+                    self._guide(model, batch, [label] * len(batch))
+                    for batch in batches(chips, CHIPS_AT_ONCE)
+                ]
                 means.append({k: torch.cat([part[k] for part in parts]).mean(0) for k in parts[0]})
         return {name: torch.stack([mean[name] for mean in means]) for name in means[0]}
 
