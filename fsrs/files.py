@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -64,10 +64,10 @@ def read_text(path: Path) -> str:
         raise FsrsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_json(path: Path) -> Any:
-    """Read a JSON file."""
+def read_json(path: Path, object_hook: Callable[[Any], Any] | None = None) -> Any:
+    """Read a JSON file, passing each object through a hook if there is one."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_bytes(), object_hook=object_hook)
     except OSError as error:
         raise FsrsError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:

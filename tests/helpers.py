@@ -10,11 +10,19 @@ from PIL import Image
 from fsrs.data.detections import Detections
 from fsrs.data.imagery import ArrayPicture
 from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
+from fsrs.registry import METHODS
 from fsrs.seeds import generator
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = {name.lower(): f"tests.plugins:{name}" for name in ("Spy", "Plain", "Colour", "Position")}
 BRIEF = {"base.steps": 3, "tune.steps": 2}
+
+
+def configured(name, runtime, recipe="quick", dataset="toy", **settings):
+    """A registered method, with a recipe and changes to it."""
+    method = METHODS.load(name)
+    config = method.config_class().override(method.recipe(recipe, dataset)).override(settings)
+    return method(config, runtime)
 
 
 def noise(key, height=64, width=64):

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from fsrs.data import mtarsi, patternnet
 from fsrs.data.coco_dataset import find_coco, read_coco
+from fsrs.data.dior import find_dior, read_dior
 from fsrs.data.eurosat import as_eurosat
 from fsrs.data.fair1m import find_fair1m, read_fair1m
 from fsrs.data.folders import Listing, list_images, read_folders
 from fsrs.data.imagery import Facts, FilePicture, inspect
 from fsrs.data.index import read_each
+from fsrs.data.isaid import find_isaid, read_isaid
 from fsrs.data.nwpu import find_nwpu, read_nwpu
 from fsrs.data.scenes import Dataset
+from fsrs.data.voc import find_voc, read_voc
 from fsrs.errors import FsrsError, abridge, unknown
 from fsrs.files import data_root
 from fsrs.progress import say
@@ -47,9 +50,15 @@ def _read(source: str | Path, data_dir: Path | None) -> Dataset:
         return read_nwpu(root)
     if find_fair1m(path):
         return read_fair1m(path)
+    if root := find_dior(path):
+        return read_dior(root)
+    if root := find_isaid(path):
+        return read_isaid(root)
     # Class folders may have other JSON beside them, such as a map of labels.
     documents = find_coco(path)
     labelled = any(b'"annotations"' in each.read_bytes() for each in documents)
+    if not labelled and find_voc(path):
+        return read_voc(path)
     listing = {} if labelled else list_images(path)
     return read_coco(path) if documents and len(listing) < 2 else _class_folders(path, listing)
 

@@ -83,7 +83,7 @@ class CocoFile:
     """
 
     def __init__(self, path: Path) -> None:
-        truth = _parse(_Truth, read_json(path), path, "annotations")
+        truth = _parse(_Truth, read_json(path, _without_outline), path, "annotations")
         _require_unique(path, "image", (image.id for image in truth.images))
         _require_unique(path, "category", (category.id for category in truth.categories))
         self.path = path
@@ -143,6 +143,12 @@ class CocoFile:
 def slashed(file_name: str | None) -> str:
     """Spell a file name with forward slashes, as it may have been saved on Windows."""
     return (file_name or "").replace("\\", "/")
+
+
+def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
+    """Drop an object's polygon as it is parsed: together they can fill gigabytes."""
+    entry.pop("segmentation", None)
+    return entry
 
 
 def _parse(form: type[T], content: Any, path: Path, kind: str) -> T:

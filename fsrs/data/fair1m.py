@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fsrs.data.folders import SUFFIXES
+from fsrs.data.folders import by_stem
 from fsrs.data.imagery import FilePicture
 from fsrs.data.index import read_each
 from fsrs.data.scenes import Box, Dataset, Object, Scene, plain_name
-from fsrs.data.xml_labels import coordinates, read_xml
+from fsrs.data.xml_labels import XML, coordinates, read_xml
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import find
 
@@ -63,10 +63,8 @@ def read_fair1m(top: Path) -> Dataset:
     for labels in find_fair1m(top):
         part = "validation" if labels.parent.name.lower().startswith("val") else "train"
         pictures = labels.with_name("images")
-        images = {
-            each.stem: each for each in find(pictures, "*") if each.suffix.lower() in SUFFIXES
-        }
-        for path in find(labels, "*.[xX][mM][lL]"):
+        images = by_stem([pictures])
+        for path in find(labels, XML):
             scene_id = f"{part}/{path.stem}"
             if scene_id in files:
                 raise FsrsError(f"{path} and {files[scene_id][0]} are one scene. Remove one.")

@@ -1,15 +1,16 @@
 """Class folders: ``CLASS/image``, or ``CATEGORY/CLASS/image``."""
 
+import filecmp
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fsrs.data.bands import BandPicture, count_bands
 from fsrs.data.imagery import RGB, FilePicture
 from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
 from fsrs.errors import FsrsError, abridge
-from fsrs.files import is_hidden
+from fsrs.files import find, is_hidden
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -34,6 +35,17 @@ def list_images(top: Path) -> dict[Path, list[str]]:
         if images:
             listing[Path(folder)] = sorted(images)
     return listing
+
+
+def by_stem(folders: Iterable[Path]) -> dict[str, Path]:
+    """Find the images directly in some folders, by their names without the suffix."""
+    images: dict[str, Path] = {}
+    for path in (path for folder in folders for path in find(folder, "*")):
+        if path.suffix.lower() in SUFFIXES and images.setdefault(path.stem, path) != path:
+            twin = images[path.stem]
+            if not filecmp.cmp(twin, path, shallow=False):
+                raise FsrsError(f"One label file could mean {twin} or {path}. Remove one of them.")
+    return images
 
 
 def read_folders(top: Path, listing: Listing) -> Dataset:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,12 @@ RGB = ("red", "green", "blue")
 CACHE_BYTES = 2**30
 
 _decoded: LRUCache[tuple[str, Any], Pixels] = LRUCache(CACHE_BYTES, lambda image: image.nbytes)
+
+
+def share_cache(processes: int) -> None:
+    """Shrink this process's cache of pixels to its share of the bound."""
+    global _decoded
+    _decoded = LRUCache(CACHE_BYTES // processes, lambda image: image.nbytes)
 
 
 def rescale(pixels: Pixels, scale: float) -> Pixels:
@@ -94,6 +100,11 @@ class Picture(ABC):
         return pixels
 
 
+def decode_all(pictures: Iterable[Picture]) -> list[Pixels]:
+    """Decode pictures, bypassing the cache."""
+    return [each.decode() for each in pictures]
+
+
 class ArrayPicture(Picture):
     """A picture held in memory."""
 
@@ -106,6 +117,9 @@ class ArrayPicture(Picture):
 
     def decode(self) -> Pixels:
         return self._pixels.copy()
+
+    def verify(self) -> tuple[int, int]:
+        return self._pixels.shape[1], self._pixels.shape[0]
 
 
 class Facts(NamedTuple):

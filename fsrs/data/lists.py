@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from fsrs.data.scenes import Dataset, Scene, plain_name
@@ -47,15 +48,19 @@ class Lists:
             raise FsrsError(f"The images in {paths[0]} hold no {name}. List some that do.")
         return scenes
 
-    def _read(self, path: Path) -> list[Scene]:
+    @cached_property
+    def _known(self) -> dict[str, list[Scene]]:
         known: dict[str, list[Scene]] = {}
         for scene in self.dataset.scenes:
             known.setdefault(_plain_id(scene.id), []).append(scene)
+        return known
+
+    def _read(self, path: Path) -> list[Scene]:
         scenes = {}
         for number, line in enumerate(read_text(path).splitlines(), 1):
             if not (name := line.strip()):
                 continue
-            matches = known.get(_plain_id(name), [])
+            matches = self._known.get(_plain_id(name), [])
             if len(matches) != 1:
                 raise FsrsError(
                     f"{path}, line {number}: {name[:60]!r} names {len(matches)} images of "

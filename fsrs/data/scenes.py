@@ -86,6 +86,13 @@ class Examples:
         return digest(self.classes, [(each.picture.digest, each.objects) for each in self.scenes])
 
 
+class Tiling(NamedTuple):
+    """The side of a square patch, and the least that neighbours overlap, in pixels."""
+
+    side: int
+    overlap: int
+
+
 @dataclass(frozen=True)
 class Dataset:
     """A dataset as its reader found it.
@@ -103,6 +110,7 @@ class Dataset:
         notes: What the reader dropped or left unread.
         boxes: Whether labels are boxes; otherwise each image has one class.
         bands: The name of each band of the pictures.
+        tiling: How scenes are cut for a detector, if they are too large to take whole.
     """
 
     name: str
@@ -117,6 +125,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     boxes: bool = True
     bands: tuple[str, ...] = RGB
+    tiling: Tiling | None = None
 
     def of_published(self, images: int) -> Self:
         """Mark the dataset as partial if it has fewer images than were published."""

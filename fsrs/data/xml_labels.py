@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 
 from fsrs.errors import FsrsError
 
+XML = "*.[xX][mM][lL]"
+
 
 class _WithoutEntities(ElementTree.TreeBuilder):
     def doctype(self, *_: object) -> None:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
+from numpy.typing import NDArray
 from pycocotools.cocoeval import COCOeval
 
 from fsrs.data.detections import Detections
 from fsrs.data.scenes import Object
+from fsrs.harness.matching import FALSE_ALARM, HIT, IGNORED, THRESHOLDS, match
 
 CONFIDENT = 0.5
 """The score from which a detection counts for precision, recall and F1, and is drawn."""
@@ -48,61 +49,49 @@ def score_classes(
 ) -> dict[str, ClassScore]:
     """Score each image's detections against its objects. No detection is left out."""
     label = {name: index for index, name in enumerate(classes)}
-    objects = [
-        _annotation(image, label[each.name], each.box, iscrowd=int(each.crowd))
-        for image, image_objects in enumerate(truth)
-        for each in image_objects
-    ]
-    detections = [
-        _annotation(image, index, box, score=score)
-        for image, each in enumerate(found)
-        for index, box, score in zip(
-            each.labels.tolist(), each.boxes.tolist(), each.scores.tolist(), strict=True
-        )
+    truths = np.zeros(len(classes), int)
+    parts = [(np.zeros(0), np.zeros(0, int), np.zeros((0, len(THRESHOLDS)), np.uint8))]
+    for objects, each in zip(truth, found, strict=True):
+        order = np.argsort(-each.scores, kind="stable")
+        true_labels, crowd = [label[o.name] for o in objects], [o.crowd for o in objects]
+        np.add.at(truths, [label[o.name] for o in objects if not o.crowd], 1)
+        boxes, labels = each.boxes[order], each.labels[order]
+        verdicts = match(boxes, labels, [o.box for o in objects], true_labels, crowd)
+        parts.append((each.scores[order], labels, verdicts))
+    scores, labels, verdicts = map(np.concatenate, zip(*parts, strict=True))
+    return {
+        name: _score(scores[labels == index], verdicts[labels == index], int(truths[index]))
+        for name, index in label.items()
+    }
+
+
+def _score(scores: NDArray[Any], verdicts: NDArray[Any], truths: int) -> ClassScore:
+    confident = verdicts[scores >= CONFIDENT, 0]
+    counts = truths, int((confident == HIT).sum()), int((confident == FALSE_ALARM).sum())
+    if not truths:
+        return ClassScore(None, None, None, *counts)
+    precision = 100 * _precision(scores, verdicts, truths)
+    coco = precision[:, np.isin(_RECALLS, _HUNDREDTHS)]
+    curves = precision[0, np.isin(_RECALLS, _TENTHS)], coco[0], coco
+    # pycocotools pads its divisions with an epsilon, so a perfect score is a hair under 100.
+    ap50, coco_ap50, coco_ap = (round(float(curve.mean()), 10) for curve in curves)
+    return ClassScore(ap50, coco_ap50, coco_ap, *counts)
+
+
+def _precision(scores: NDArray[Any], verdicts: NDArray[Any], truths: int) -> NDArray[Any]:
+    """Have pycocotools accumulate one class's matches, given as those of one large image."""
+    evaluation = COCOeval(iouType="bbox")
+    params = evaluation._paramsEval = evaluation.params
+    params.imgIds, params.catIds, params.maxDets = [0], [0], [max(len(scores), 1)]
+    params.iouThrs, params.recThrs, params.areaRng = THRESHOLDS, _RECALLS, [[0, np.inf]]
+    evaluation.evalImgs = [
+        {
+            "dtScores": scores,
+            "dtMatches": verdicts.T == HIT,
+            "dtIgnore": verdicts.T == IGNORED,
+            "gtIgnore": np.zeros(truths),
+        }
     ]
     with redirect_stdout(io.StringIO()):
-        sets = (_coco(each, len(truth), len(classes)) for each in (objects, detections))
-        evaluation = COCOeval(*sets, iouType="bbox")
-        evaluation.params.recThrs = _RECALLS
-        evaluation.params.areaRng = [[-np.inf, np.inf]]
-        evaluation.params.areaRngLbl = ["all"]
-        evaluation.params.maxDets = [max(len(detections), 1)]
-        evaluation.evaluate()
         evaluation.accumulate()
-
-    counts = np.zeros((len(classes), 3), int)
-    for cell in filter(None, evaluation.evalImgs):
-        counted = (np.array(cell["dtScores"]) >= CONFIDENT) & ~cell["dtIgnore"][0].astype(bool)
-        hits = (cell["dtMatches"][0][counted] > 0).sum()
-        counts[cell["category_id"]] += (cell["gtIgnore"] == 0).sum(), hits, counted.sum() - hits
-
-    scores = {}
-    for index, name in enumerate(classes):
-        precision = 100 * evaluation.eval["precision"][:, :, index, 0, 0]
-        coco = precision[:, np.isin(_RECALLS, _HUNDREDTHS)]
-        curves = precision[0, np.isin(_RECALLS, _TENTHS)], coco[0], coco
-        # pycocotools pads its divisions with an epsilon, so a perfect score is a hair under 100.
-        ap50, coco_ap50, coco_ap = (
-            round(float(curve.mean()), 10) if counts[index, 0] else None for curve in curves
-        )
-        scores[name] = ClassScore(ap50, coco_ap50, coco_ap, *counts[index].tolist())
-    return scores
-
-
-def _annotation(image: int, label: int, box: Sequence[float], **extra: float) -> dict[str, Any]:
-    left, top, right, bottom = box
-    bbox = [left, top, right - left, bottom - top]
-    return {"image_id": image, "category_id": label, "bbox": bbox, "area": 0, **extra}
-
-
-def _coco(annotations: list[dict[str, Any]], images: int, classes: int) -> Any:
-    """Index annotations directly: ``loadRes`` fails without detections or an ``info`` key."""
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": index} for index in range(images)],
-        "categories": [{"id": index} for index in range(classes)],
-        # Ids start at 1, because pycocotools takes 0 for "unmatched".
-        "annotations": [each | {"id": number} for number, each in enumerate(annotations, 1)],
-    }
-    coco.createIndex()
-    return coco
+    return evaluation.eval["precision"][:, :, 0, 0, 0]

@@ -24,6 +24,8 @@ EPISODES = 3
 SAMPLER = "k-boxes"
 SAMPLER_ARGUMENTS = "train", "novel", "k", "seed"
 PICTURES = 6
+MOST_KEPT = 500
+"""Test images that are kept decoded from one episode to the next."""
 
 
 class DetectionBenchmark(Benchmark):
@@ -36,6 +38,8 @@ class DetectionBenchmark(Benchmark):
         dataset = choose_bands(dataset, options.bands)
         if options.lists and options.test_sampler and not options.validate:
             raise FsrsError("--lists and --test-sampler both choose the shots. Give one of them.")
+        if dataset.tiling:
+            options.refuse(f"{dataset.name}, whose scenes are cut into patches", "lists")
         lists = Lists(Path(options.lists).expanduser(), dataset) if options.lists else None
         self.dataset = dataset
         self.options = options
@@ -43,6 +47,7 @@ class DetectionBenchmark(Benchmark):
         self.shot_lists = None if options.validate else lists
         self.queries = Examples(split.classes, split.test)
         self.base = Examples(split.base, tuple(scene.keep(split.base) for scene in split.train))
+        self.streams = len(split.test) > MOST_KEPT
         self.headline = {"nap": "nAP", "bap": "bAP"}
         self.protocols = [self._protocol(k) for k in sorted(set(options.shots or SHOTS))]
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
 import numpy as np
-from pycocotools import mask
 
 from fsrs.data.detections import Detections
 from fsrs.data.scenes import Object
 from fsrs.harness.average_precision import ClassScore, score_classes
+from fsrs.harness.matching import overlaps
 from fsrs.harness.protocol import Scores
 
 PROPOSAL_COUNTS = (100, 300, 1000)
@@ -62,12 +62,9 @@ def _proposal_ranks(
         if detections.proposals is None:
             return []
         single = [each for each in objects if not each.crowd]
-        corners = detections.proposals, [each.box for each in single]
-        boxes = [np.array(each, float).reshape(-1, 4) for each in corners]
-        for table in boxes:
-            table[:, 2:] -= table[:, :2]
-        overlaps = np.reshape(mask.iou(*boxes, [0] * len(single)), (len(boxes[0]), len(single)))
-        for each, covered in zip(single, overlaps.T >= 0.5, strict=True):
+        best = detections.proposals[: max(PROPOSAL_COUNTS)]
+        table = overlaps(best, [each.box for each in single], [False] * len(single))
+        for each, covered in zip(single, table.T >= 0.5, strict=True):
             ranks.append((each.name, float(covered.argmax()) if covered.any() else np.inf))
     return ranks
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fsrs.data.lists import Lists
 from fsrs.data.scenes import Dataset, Scene, count_objects
+from fsrs.data.tiling import tile
 from fsrs.errors import FsrsError, abridge
 from fsrs.harness.novel import choose_novel
 from fsrs.harness.options import RunOptions
@@ -26,7 +27,7 @@ class Split:
 
 
 def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) -> Split:
-    """Divide a dataset as the options ask."""
+    """Divide a dataset as the options ask. Large scenes are divided whole, and then tiled."""
     scenes = sorted(dataset.scenes, key=lambda scene: scene.id)
     train = [scene for scene in scenes if scene.id not in dataset.test]
     test = [scene for scene in scenes if scene.id in dataset.test]
@@ -47,6 +48,8 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
     if copies := [scene.id for scene in train if scene.picture.digest in tested]:
         notes.append(f"Left out of training, as copies of test images: {abridge(copies)}.")
         train = [scene for scene in train if scene.picture.digest not in tested]
+    if tiling := dataset.tiling:
+        train, test = ([p for scene in part for p in tile(scene, tiling)] for part in (train, test))
     trained, scored = count_objects(train), count_objects(test)
     others = sorted(set(dataset.classes) - {*novel, *hidden})
     base = [each for each in others if trained[each]]

@@ -1,14 +1,15 @@
 """The one loop: fit on base classes, adapt to an episode, predict its queries, score them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
 from cachetools import LRUCache
 
 from fsrs.batches import batches
-from fsrs.data.imagery import Picture
+from fsrs.data.imagery import Picture, decode_all
+from fsrs.data.stream import count_workers, stream
 from fsrs.files import cache_root
 from fsrs.harness.cache import Entry
 from fsrs.harness.environment import library_versions
@@ -109,8 +110,9 @@ class Loop:
         """Predict for unlabelled pictures."""
         size = len(pictures) if self.method.transductive else self.benchmark.queries_at_once
         predictions: list[Any] = []
-        for batch in track(batches(pictures, size), "Predicting"):
-            queries = self.encode(batch)
+        parts = batches(pictures, size)
+        encoded = self._streamed(parts) if self.benchmark.streams else map(self.encode, parts)
+        for _, queries in zip(track(parts, "Predicting"), encoded, strict=True):
             # A stochastic predictor must not depend on what ran before it.
             with self.runtime.inference(), self.runtime.seeded(0):
                 predictions.extend(predictor(queries))
@@ -123,7 +125,7 @@ class Loop:
         new = {key: each for key, each in zip(digests, pictures, strict=True) if known[key] is None}
         for batch in batches(list(new.values()), self._encoded_at_once):
             with self.runtime.inference():
-                encoded = self.method.encode(self.model, [each.decode() for each in batch])
+                encoded = self.method.encode(self.model, decode_all(batch))
             for picture, features in zip(batch, encoded, strict=True):
                 known[picture.digest] = features
                 if features.nbytes <= ENCODED_BYTES:
@@ -132,11 +134,19 @@ class Loop:
 
     def encode_ahead(self, episodes: Iterable[Episode]) -> None:
         """Encode the episodes' queries in full batches, until memory is nearly used up."""
+        if self.benchmark.streams:
+            return
         pictures = {s.picture.digest: s.picture for each in episodes for s in each.queries.scenes}
         for batch in track(batches(list(pictures.values()), self._encoded_at_once), "Encoding"):
             added = sum(each.nbytes for each in self.encode(batch))
             if self._encoded.currsize + added > ENCODED_BYTES:
                 break
+
+    def _streamed(self, parts: Sequence[Sequence[Picture]]) -> Iterator[Sequence[Any]]:
+        for images in stream(decode_all, parts, count_workers() if len(parts) > 1 else 0):
+            with self.runtime.inference():
+                encoded = self.method.encode(self.model, images)
+            yield encoded
 
     @property
     def _encoded_at_once(self) -> int:

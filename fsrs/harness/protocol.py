@@ -93,6 +93,7 @@ class Benchmark(ABC):
         variant: The choices about training that differ from the defaults.
         episodes_at_once: How many episodes share a cache entry.
         queries_at_once: How many queries a predictor takes in one call.
+        streams: Whether the queries are too many to keep, and come from worker processes instead.
     """
 
     base: Examples
@@ -103,6 +104,7 @@ class Benchmark(ABC):
     variant: Mapping[str, Any] = MappingProxyType({})
     episodes_at_once = 1
     queries_at_once = 8
+    streams = False
 
     @abstractmethod
     def score(self, episode: Episode, predictions: Sequence[Any]) -> Outcome:

@@ -127,8 +127,12 @@ class Backbone(nn.Module):
             for parameter, gradient in zip(parameters, gradients, strict=True):
                 parameter.requires_grad_(gradient is None)
 
+    def outputs(self, images: Tensor) -> Sequence[Tensor]:
+        """Standardise images, and return all of the network's own maps."""
+        return self.net((images - self.mean) / self.deviation)
+
     def forward(self, images: Tensor) -> list[Tensor]:
-        outputs = self.net((images - self.mean) / self.deviation)
+        outputs = self.outputs(images)
         maps = []
         for tap, stride in zip(self.taps, self.strides, strict=True):
             output = outputs[tap]

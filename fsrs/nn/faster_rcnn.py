@@ -1,6 +1,7 @@
 """The one Faster R-CNN that every detector is built on."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -13,10 +14,12 @@ from fsrs.config import Config
 from fsrs.data.detections import Detections
 from fsrs.nn.backbone import Backbone
 from fsrs.nn.boxes import Truth, clip, decode, encode, jitter, match, subsample
+from fsrs.nn.memo import Memo
 from fsrs.nn.pyramid import Pyramid
 from fsrs.nn.roi_align import pyramid_roi_align
-from fsrs.nn.roi_heads import Guide, Head, RegionEncoder, Regions, RoiConfig
+from fsrs.nn.roi_heads import Guide, Head, Regions, RoiConfig
 from fsrs.nn.rpn import AnchorScores, Rpn
+from fsrs.nn.support import SupportBranch
 from fsrs.nn.training import DivergedError, Losses
 
 POSITIVE_IOU = 0.5
@@ -40,22 +43,6 @@ class Inference(Config):
     """The only cap, on an image's proposals and detections; a run reports reaching it."""
 
 
-class SupportBranch(nn.Module):
-    """Turns support chips into a `Guide`, and lets it alter the query maps."""
-
-    def forward(self, maps: list[Tensor], labels: Tensor) -> Guide:
-        """Describe each of n chips from its pyramid and its class index: tensors of n rows."""
-        raise NotImplementedError
-
-    def fuse(self, maps: list[Tensor], guide: Guide) -> list[Tensor]:
-        """Return the maps that proposals and regions read."""
-        return maps
-
-    def losses(self, guide: Guide) -> Losses:
-        """Compute any loss on the guide itself."""
-        return {}
-
-
 class FasterRCNN(nn.Module):
     """Backbone, pyramid, proposals, region encoder and head, with an optional support branch.
 
@@ -68,7 +55,7 @@ class FasterRCNN(nn.Module):
         backbone: Backbone,
         pyramid: Pyramid,
         rpn: Rpn,
-        regions: RegionEncoder,
+        regions: nn.Module,
         head: Head,
         config: RoiConfig,
     ) -> None:
@@ -81,24 +68,41 @@ class FasterRCNN(nn.Module):
         self.support: SupportBranch | None = None
         self.config = config
 
-    def features(self, images: Tensor) -> list[Tensor]:
+    def features(self, images: Tensor, memo: Memo | None = None) -> list[Tensor]:
         """Compute the pyramid of (n, 3, height, width) uint8 images."""
-        return self.pyramid(self.backbone(images))
+        once = memo or Memo()
+        return once(
+            "pyramid", lambda: self.pyramid(once("backbone", lambda: self.backbone(images)))
+        )
 
-    def scan(self, images: Tensor, guide: Guide) -> tuple[list[Tensor], AnchorScores]:
+    def scan(
+        self, images: Tensor, guide: Guide, memo: Memo | None = None
+    ) -> tuple[list[Tensor], AnchorScores]:
         """Compute the guided pyramid, and score its anchors."""
-        maps = self.features(images)
-        if self.support is not None:
-            maps = self.support.fuse(maps, guide)
-        return maps, self.rpn(maps)
+        maps = self.features(images, memo)
+        if self.support is None:
+            return maps, self.rpn(maps)
+        maps = self.support.fuse(maps, guide)
+        return maps, self.support.rescore(self.rpn(maps), guide)
 
-    def losses(self, images: Tensor, truths: Sequence[Truth], guide: Guide) -> Losses:
+    def losses(
+        self, images: Tensor, truths: Sequence[Truth], guide: Guide, memo: Memo | None = None
+    ) -> Losses:
         """Compute the losses of proposals, regions and the support branch."""
-        maps, scores = self.scan(images, guide)
-        boxes, regions = self._sample_regions(scores, truths, (images.shape[2], images.shape[3]))
-        vectors = self._encode_regions(maps, boxes)
-        with torch.autocast(images.device.type, enabled=False):
-            losses = self.rpn.losses(scores, truths) | self.head.losses(vectors, guide, regions)
+        float32 = partial(torch.autocast, images.device.type, enabled=False)
+
+        def up_to_head() -> tuple[Losses, Tensor, Regions]:
+            maps, scores = self.scan(images, guide, memo)
+            boxes, regions = self._sample_regions(
+                scores, truths, (images.shape[2], images.shape[3])
+            )
+            vectors = self._encode_regions(maps, boxes)
+            with float32():
+                return self.rpn.losses(scores, truths), vectors, regions
+
+        losses, vectors, regions = (memo or Memo())("regions", up_to_head)
+        with float32():
+            losses = losses | self.head.losses(vectors, guide, regions)
             return losses if self.support is None else losses | self.support.losses(guide)
 
     def detect(self, image: Tensor, guide: Guide, settings: Inference) -> Detections:

@@ -18,6 +18,8 @@ from fsrs.nn.training import Losses
 Guide = dict[str, Tensor]
 """What a support branch tells the detector: tensors with one row a class. Empty if it has none."""
 
+Pairing = Literal["all", "sampled", "shown"]
+
 
 class RoiConfig(Config):
     """Region features and their sampling."""
@@ -46,15 +48,15 @@ class Regions:
 
 
 class RegionEncoder(nn.Module):
-    """Turns (r, size, size, width) bins into (r, width) vectors."""
+    """Turns (r, size, size, width) bins into vectors, of that width unless ``outputs`` says."""
 
-    def __init__(self, config: RoiConfig, width: int) -> None:
+    def __init__(self, config: RoiConfig, width: int, outputs: int | None = None) -> None:
         super().__init__()
-        widths = [config.size**2 * width, *[config.hidden] * (config.layers - 1), width]
+        widths = [config.size**2 * width, *[config.hidden] * (config.layers - 1), outputs or width]
         self.layers = nn.Sequential()
-        for inputs, outputs in pairwise(widths) if config.layers else ():
+        for before, after in pairwise(widths) if config.layers else ():
             # Centring keeps units alive for unfamiliar objects, and makes short training enough.
-            self.layers.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()])
+            self.layers.extend([nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU()])
 
     def forward(self, bins: Tensor) -> Tensor:
         if not self.layers:
@@ -107,6 +109,13 @@ class Head(nn.Module):
         return region_losses(logits, deltas, regions.labels, regions.targets)
 
 
+class Product(nn.Module):
+    """The simplest fusion of a region with a support vector."""
+
+    def forward(self, regions: Tensor, supports: Tensor) -> Tensor:
+        return regions * supports
+
+
 class FusedHead(Head):
     """A head that meets each region once for each class's support vector, ``guide["vector"]``.
 
@@ -120,6 +129,7 @@ class FusedHead(Head):
         fusion: Maps (r, 1, d) regions and (r or 1, c, d) supports to (r, c, width).
         pairing: ``all`` trains on the same gathered logits as inference. ``sampled`` trains
             every logit of two passes an image: a class that it shows, and a random one.
+            ``shown`` trains only the first of those.
     """
 
     def __init__(
@@ -128,7 +138,7 @@ class FusedHead(Head):
         classes: Sequence[str],
         width: int,
         fusion: nn.Module,
-        pairing: Literal["all", "sampled"],
+        pairing: Pairing,
     ) -> None:
         super().__init__(config, classes, width, novel="mean")
         self.fusion = fusion
@@ -144,14 +154,17 @@ class FusedHead(Head):
         if self.pairing == "all" or not len(vectors):
             return super().losses(vectors, guide, regions)
         count = len(guide["vector"])
-        pairs = torch.randint(count, (int(regions.images.max()) + 1, 2), device=vectors.device)
+        passes = 2 if self.pairing == "sampled" else 1
+        pairs = torch.randint(count, (int(regions.images.max()) + 1, passes), device=vectors.device)
         for image, pair in enumerate(pairs):
             shown = regions.labels[(regions.images == image) & (regions.labels < count)].unique()
             if len(shown):
                 pair[0] = shown[int(torch.randint(len(shown), ()))]
         supports = functional.embedding(pairs[regions.images], guide["vector"])
         fused = self.fusion(vectors[:, None], supports).flatten(0, 1)
-        labels, targets = (x.repeat_interleave(2, 0) for x in (regions.labels, regions.targets))
+        labels, targets = (
+            x.repeat_interleave(passes, 0) for x in (regions.labels, regions.targets)
+        )
         return region_losses(self.classify(fused), self.regress(fused[:, None]), labels, targets)
 
 

@@ -32,11 +32,15 @@ class RpnConfig(Config):
 
 @dataclass(frozen=True)
 class AnchorScores:
-    """(a, 4) anchors of all levels, with (n, a) objectness logits and (n, a, 4) box deltas."""
+    """(a, 4) anchors of all levels, with (n, a) objectness logits and (n, a, 4) box deltas.
+
+    ``hidden`` holds the map of each level that those were read from.
+    """
 
     anchors: Tensor
     logits: Tensor
     deltas: Tensor
+    hidden: Sequence[Tensor] = ()
 
 
 class Rpn(nn.Module):
@@ -52,11 +56,12 @@ class Rpn(nn.Module):
             nn.init.normal_(parameter, std=0.01 if name.endswith("weight") else 0)
 
     def forward(self, maps: list[Tensor]) -> AnchorScores:
-        outputs = [self.output(functional.relu(self.hidden(each))) for each in maps]
+        hidden = [functional.relu(self.hidden(each)) for each in maps]
+        outputs = [self.output(each) for each in hidden]
         flat = [rearrange(each, "n (a v) h w -> n (h w a) v", v=5) for each in outputs]
         values = torch.cat(flat, 1).float()
         anchors = [self._anchors(*pair) for pair in zip(maps, self.strides, strict=True)]
-        return AnchorScores(torch.cat(anchors), values[..., 0], values[..., 1:])
+        return AnchorScores(torch.cat(anchors), values[..., 0], values[..., 1:], hidden)
 
     def losses(self, scores: AnchorScores, truths: Sequence[Truth]) -> Losses:
         """Compute binary cross-entropy on sampled anchors, and smooth L1 on the positive ones."""

@@ -68,6 +68,7 @@ class Job:
         folder: Where its checkpoints go; None keeps none.
         resumed_seconds: Training time that earlier processes spent on it.
         encode: In ``adapt``, gives the method's encoding of pictures, from the harness's cache.
+        step: The step that `train` is at, counted from zero.
     """
 
     title: str
@@ -76,6 +77,7 @@ class Job:
     folder: Path | None = None
     resumed_seconds: float = 0.0
     encode: Callable[[Sequence[Picture]], Sequence[Any]] | None = None
+    step: int = 0
 
     def train(
         self,
@@ -109,6 +111,7 @@ class Job:
         due = started + CHECKPOINT_SECONDS
         with bar(self.title, schedule.steps, first) as advance:
             for step in range(first, schedule.steps):
+                self.step = step
                 for group in optimizer.param_groups:
                     group["lr"] = schedule.rate(step) * group["factor"]
                 with self.runtime.seeded(derive_seed(self.seed, name, step)):

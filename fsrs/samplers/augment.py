@@ -33,7 +33,7 @@ class Augment(Config):
         """Draw the 2×2 map from image offsets (x, y) to view offsets."""
         turn = np.radians(rng.uniform(-self.rotation, self.rotation))
         turn *= rng.random() < self.rotated
-        matrix = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        matrix = rotation(turn)
         if self.flip:
             matrix = matrix[rng.permutation(2)] * (rng.integers(2, size=(2, 1)) * 2 - 1)
         return matrix * self.zoom ** rng.uniform(-1, 1)
@@ -46,7 +46,14 @@ class Augment(Config):
         return view
 
 
-def warp(pixels: Pixels, matrix: Floats, centre: Floats, side: int) -> Image.Image:
+def rotation(turn: float) -> Floats:
+    """Return the 2×2 rotation by an angle in radians."""
+    return np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+
+
+def warp(
+    pixels: Pixels, matrix: Floats, centre: Floats, side: int, fill: tuple[int, ...] = PADDING
+) -> Image.Image:
     """Cut the square view in which the point p lands at ``matrix @ (p - centre) + side / 2``."""
     inverse = np.linalg.inv(matrix)
     reach = np.abs(inverse).sum(1) * side / 2 + 2
@@ -60,7 +67,7 @@ def warp(pixels: Pixels, matrix: Floats, centre: Floats, side: int) -> Image.Ima
         Image.Transform.AFFINE,
         np.column_stack([inverse, offset]).ravel().tolist(),
         Image.Resampling.BILINEAR,
-        fillcolor=PADDING,
+        fillcolor=fill,
     )
 
 

@@ -1,22 +1,23 @@
 """A detector's training batches: class-balanced crops, and support chips."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fsrs.data.imagery import Pixels
+from fsrs.data.imagery import CACHE_BYTES, Pixels
 from fsrs.data.scenes import Box, Examples, Scene
 from fsrs.samplers.augment import Augment, Floats, warp, warp_boxes
+from fsrs.samplers.chips import Chips
+from fsrs.seeds import generator
 
 IGNORED = -1
 """The label of a box that is neither object nor background: a crowd, or a cut-off object."""
 
 MOSTLY_VISIBLE = 0.6
 BARELY_VISIBLE = 0.2
-CHIP_CONTEXT = 16
-"""Pixels of the original image that a chip shows around its box."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Crop:
     pixels: Pixels
     boxes: Floats
     labels: NDArray[np.int64]
+
+
+class Views(NamedTuple):
+    """One step's crops, and equally many chips of each class, class by class."""
+
+    crops: list[Crop]
+    chips: list[Pixels]
 
 
 class CropSampler:
@@ -65,26 +73,32 @@ class CropSampler:
         kept = visible >= BARELY_VISIBLE
         return Crop(np.asarray(view), clipped[kept], labels[kept])
 
-    def chips(self, labels: Sequence[int], side: int, rng: np.random.Generator) -> list[Pixels]:
-        """Cut one augmented chip of a random object for each label."""
-        chips = []
-        for label in labels:
-            scene, box = self._draw(label, rng)
-            pixels, zoom, centre = self._frame(scene, box, side)
-            view = warp(pixels, self.augment.matrix(rng) * zoom, centre, side)
-            chips.append(np.asarray(self.augment.jitter(view, rng)))
-        return chips
+    def views(
+        self, count: int, side: int, weights: Floats, chips: Chips | None, seed: int, number: int
+    ) -> Views:
+        """Draw a numbered batch: crops around classes by their weights, and chips of each class."""
+        rng = generator(seed, "training", number)
+        labels = rng.choice(len(weights), count, p=weights / weights.sum())
+        views = Views([self.crop(label, side, rng) for label in labels], [])
+        if chips:
+            for label in range(len(weights)):
+                views.chips.extend(
+                    chips.cut(*self._draw(label, rng), self.scale, rng, self.augment)
+                )
+        return views
 
-    def plain_chips(self, label: int, side: int) -> list[Pixels]:
-        """Cut a chip of every object of a class, without augmentation."""
-        frames = (self._frame(scene, box, side) for scene, box in self.instances[label])
-        return [np.asarray(warp(p, np.eye(2) * zoom, centre, side)) for p, zoom, centre in frames]
+    def plain_chips(self, label: int, chips: Chips) -> list[Pixels]:
+        """Cut the chips of every object of a class, without augmentation."""
+        return [
+            chip
+            for scene, box in self.instances[label]
+            for chip in chips.cut(scene, box, self.scale, generator(scene.id, box))
+        ]
+
+    def fits_in_memory(self) -> bool:
+        """Tell whether the cache of pixels can hold every scene that a view may come from."""
+        pictures = {scene.picture for own in self.instances for scene, _ in own}
+        return 3 * self.scale**2 * sum(math.prod(each.verify()) for each in pictures) <= CACHE_BYTES
 
     def _draw(self, label: int, rng: np.random.Generator) -> tuple[Scene, Box]:
         return self.instances[label][rng.integers(len(self.instances[label]))]
-
-    def _frame(self, scene: Scene, box: Box, side: int) -> tuple[Pixels, float, Floats]:
-        """Find the zoom and the centre at which a box and its context fill a chip."""
-        low, high = np.reshape(box, (2, 2))
-        zoom = side / ((high - low).max() + 2 * CHIP_CONTEXT) / self.scale
-        return scene.picture.pixels(self.scale), zoom, (low + high) / 2 * self.scale

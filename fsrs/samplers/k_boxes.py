@@ -17,10 +17,13 @@ def k_boxes(train: Examples, novel: Collection[str], k: int, seed: int) -> Shots
     Images that hold another novel class come last. An image is taken if its objects of the
     class fit into what is left of K; the skipped images then make up any shortfall.
     """
-    scenes = sorted(train.scenes, key=lambda scene: scene.id)
+    by_class: dict[str, list[Scene]] = {}
+    for scene in sorted(train.scenes, key=lambda scene: scene.id):
+        for name in {each.name for each in scene.objects if not each.crowd}:
+            by_class.setdefault(name, []).append(scene)
     shots = {}
     for name in train.classes:
-        holders = [scene for scene in scenes if scene.boxes_of(name)]
+        holders = by_class.get(name, [])
         shuffled = [holders[index] for index in generator(seed, name).permutation(len(holders))]
         others = set(novel) - {name}
         shuffled.sort(key=lambda scene: any(each.name in others for each in scene.objects))

@@ -14,6 +14,7 @@ from fsrs.methods.contract import RECIPES, Context
 from fsrs.nn.encoder import Encoder
 from fsrs.nn.training import Job
 from fsrs.registry import METHODS
+from tests.helpers import configured
 
 NAMES = [name for name in METHODS.summaries() if METHODS.load(name).task == "classification"]
 FROZEN = {"backbone": "tiny", "size": 32, "train_backbone": "none"}
@@ -22,12 +23,6 @@ FROZEN = {"backbone": "tiny", "size": 32, "train_backbone": "none"}
 @pytest.fixture(scope="module")
 def options():
     return {"dataset": "toy", "shots": [5], "episodes": 10}
-
-
-def configured(name, runtime, recipe="quick", dataset="toy", **settings):
-    method = METHODS.load(name)
-    config = method.config_class().override(method.recipe(recipe, dataset)).override(settings)
-    return method(config, runtime)
 
 
 @pytest.fixture

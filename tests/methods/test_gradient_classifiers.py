@@ -11,7 +11,7 @@ from fsrs.methods.classification.gradient import Inner, inner_loop
 from fsrs.methods.classification.reptile import displacement
 from fsrs.methods.contract import Context
 from fsrs.nn.training import Job
-from tests.methods.test_classifiers import configured
+from tests.helpers import configured
 
 NUMBERS = st.floats(-3, 3)
 RATES = st.floats(0.05, 0.9)

@@ -12,8 +12,7 @@ from fsrs.methods.classification.relationnet import RelationNetConfig, Relations
 from fsrs.methods.classification.siamese import Pairs
 from fsrs.methods.classification.spn import StablePrototypes
 from fsrs.nn.stochastic import DropBlock
-from tests.helpers import image
-from tests.methods.test_classifiers import configured
+from tests.helpers import configured, image
 
 LABELS = torch.arange(6) % 3
 

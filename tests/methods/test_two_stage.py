@@ -12,8 +12,8 @@ from tests.helpers import BRIEF
 from tests.plugins import Plain
 
 
-def adapted(method_class, runtime, toy, k=2, **settings):
-    config = method_class.config_class().override(method_class.recipe("quick", "toy"))
+def adapted(method_class, runtime, toy, k=2, recipe="quick", **settings):
+    config = method_class.config_class().override(method_class.recipe(recipe, "toy"))
     method = method_class(config.override(BRIEF | settings), runtime)
     novel = toy.splits["1"]
     model = runtime.place(method.build([name for name in toy.classes if name not in novel]))

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from fsrs.data.imagery import ArrayPicture
 from fsrs.data.scenes import Examples, Object, Scene
 from fsrs.samplers.augment import Augment
+from fsrs.samplers.chips import Chips
 from fsrs.samplers.crops import IGNORED, CropSampler
 
 BOX = (150, 40, 210, 70)
@@ -47,7 +48,7 @@ def test_colour_jitter_stays_within_its_range():
 
 @pytest.mark.parametrize("scale", [0.5, 1.0])
 def test_a_chip_centres_the_object_with_16_pixels_of_context(scale):
-    (chip,) = sampler(Augment(), scale).plain_chips(0, 92)
+    (chip,) = sampler(Augment(), scale).plain_chips(0, Chips(92))
     assert white_box(chip) == pytest.approx([16, 31, 76, 61], abs=1)
 
 
@@ -56,3 +57,27 @@ def test_crowds_and_cut_off_objects_are_ignored():
     crops = sampler(Augment(flip=False, rotated=0, zoom=1), others=others)
     assert crops.crop(0, 352, np.random.default_rng(0)).labels.tolist() == [0, IGNORED, IGNORED]
     assert len(crops.instances[1]) == 1
+
+
+@pytest.mark.parametrize("frame", ["context", "scene"])
+@given(seed=st.integers(0, 999))
+def test_a_chips_mask_lies_on_its_object(frame, seed):
+    style = Chips(96, frame, mask=True)
+    crops = sampler(Augment(colour=0))
+    (chip,) = style.cut(*crops.instances[0][0], 1.0, np.random.default_rng(seed), crops.augment)
+    assert white_box(chip[..., 1:]) == pytest.approx(white_box(chip), abs=2)
+    if frame == "scene":
+        assert white_box(chip) == pytest.approx([48, 19.2, 67.2, 33.6], abs=1)
+
+
+def test_an_object_chip_is_padded_with_black_and_has_rotated_copies():
+    scene = Scene(
+        "a", ArrayPicture(np.full((99, 99, 3), 255, np.uint8)), (Object("a", (9, 9, 69, 39)),)
+    )
+    crops = CropSampler(Examples(("a",), (scene,)), 1.0, Augment())
+    upright, *turned = crops.plain_chips(0, Chips(60, "object", rotated=5))
+    assert (white_box(upright), set(upright.ravel())) == ([0, 15, 60, 45], {0, 255})
+    assert len({each.tobytes() for each in turned}) == 5
+    for train_on_all, count in ((False, 1), (True, 6)):
+        style = Chips(60, "object", rotated=5, train_on_all=train_on_all)
+        assert len(crops.views(1, 64, np.ones(1), style, 0, 0).chips) == count

@@ -21,6 +21,8 @@ class Stage(Schedule):
     """One stage of training."""
 
     batch: Annotated[int, Field(ge=1, le=1024)] = 6
+    batches: NonNegativeInt = 0
+    """Distinct batches, which the steps go round; frozen parts see each once. 0: one a step."""
     crop: Annotated[Side, Field(ge=64)] = 256
     """The side of a training crop, in resized pixels."""
     augment: Augment = Augment()
@@ -125,7 +127,17 @@ _PAPER = {
 }
 
 
+_SMALL_OBJECTS = {
+    "finest_level": 2,
+    "rpn.anchors": (3.0, 5.0, 8.0, 13.0),
+    **_both_stages({"batch": 4, "crop": 384}),
+    "base.steps": 8000,
+    "tune.steps": 600,
+}
+_STANDARD = {"dior": _SMALL_OBJECTS | {"scale": 0.8}, "isaid": _SMALL_OBJECTS | {"scale": 1.0}}
+
+
 def shared_recipe(name: str, dataset: str) -> dict[str, Any]:
     """Return the backbone, sizes and budget that a recipe gives every detector on a dataset."""
-    settings = {"quick": _QUICK, "standard": {}, "paper": _PAPER}[name]
+    settings = {"quick": _QUICK, "standard": _STANDARD.get(dataset, {}), "paper": _PAPER}[name]
     return settings | ({"scale": 1.0} if dataset == "toy" else {})

@@ -5,7 +5,7 @@ inferred, and where the ``quick`` and ``standard`` recipes depart from the paper
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from einops import einsum, rearrange
@@ -16,9 +16,9 @@ from torch.nn import functional
 from fsrs.methods.detection.config import DetectorConfig
 from fsrs.methods.detection.two_stage import TwoStageDetector
 from fsrs.nn.class_rows import ClassRows
-from fsrs.nn.faster_rcnn import FasterRCNN, SupportBranch
-from fsrs.nn.roi_heads import FusedHead, Guide
-from fsrs.nn.training import Losses
+from fsrs.nn.faster_rcnn import FasterRCNN
+from fsrs.nn.roi_heads import FusedHead, Guide, Pairing, Product
+from fsrs.nn.support import VectorSupport
 
 LEVELS = 3
 """P3, P4 and P5. A finer level, if there is one, stays unfused."""
@@ -43,8 +43,8 @@ class MSFFDetConfig(DetectorConfig):
     """Train alpha, starting from that value."""
     meta_weight: NonNegativeFloat = 0.05
     """Table 13: the weight λ of the meta loss."""
-    pairing: Literal["all", "sampled"] = "all"
-    """Which classes' supports an image meets in training: all, or two."""
+    pairing: Pairing = "all"
+    """Which classes' supports an image meets in training."""
 
 
 class MFSFEM(nn.Module):
@@ -111,26 +111,18 @@ class NLFM(nn.Module):
         return torch.cat(torch.broadcast_tensors(*outputs), -1)
 
 
-class Product(nn.Module):
-    """The fusion that NLFM replaces."""
-
-    def forward(self, regions: Tensor, supports: Tensor) -> Tensor:
-        return regions * supports
-
-
-class MSFFSupport(SupportBranch):
+class MSFFSupport(VectorSupport):
     """EFFM, the support vector of NLFM, and the meta loss of equations 17 and 18."""
 
     def __init__(self, config: MSFFDetConfig, classes: Sequence[str]) -> None:
-        super().__init__()
+        super().__init__(classes, config.width, config.meta_weight)
         self.config = config
-        self.meta = ClassRows(classes, (config.width,), 0.01)
         if config.effm:
             self.mfsfem = MFSFEM(classes, config.width)
             self.fafm = FAFM(config.width, config.alpha, config.learn_alpha)
 
     def forward(self, maps: list[Tensor], labels: Tensor) -> Guide:
-        guide = {"vector": maps[-1].mean((2, 3))}
+        guide = super().forward(maps, labels)
         if self.config.effm:
             guide["levels"] = self.mfsfem(maps[-LEVELS:], labels)
         return guide
@@ -139,11 +131,6 @@ class MSFFSupport(SupportBranch):
         if not self.config.effm:
             return maps
         return maps[:-LEVELS] + list(map(self.fafm, maps[-LEVELS:], guide["levels"].unbind(1)))
-
-    def losses(self, guide: Guide) -> Losses:
-        logits = functional.linear(guide["vector"], self.meta.weight)
-        labels = torch.arange(len(logits), device=logits.device)
-        return {"meta": self.config.meta_weight * functional.cross_entropy(logits, labels)}
 
 
 class MSFFDet(TwoStageDetector[MSFFDetConfig]):

@@ -1,29 +1,32 @@
 """Base training and fine-tuning of the shared Faster R-CNN."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fsrs.batches import batches
 from fsrs.data.detections import Detections
 from fsrs.data.imagery import Pixels, rescale
 from fsrs.data.scenes import Examples
 from fsrs.methods.contract import Identity, Method, Predictor
+from fsrs.methods.detection.batches import Batches
 from fsrs.methods.detection.config import DetectorConfig, Stage, shared_recipe
 from fsrs.nn.backbone import Backbone, pretraining
-from fsrs.nn.boxes import Truth
 from fsrs.nn.class_rows import with_classes
 from fsrs.nn.faster_rcnn import FasterRCNN
+from fsrs.nn.memo import Memo
 from fsrs.nn.pyramid import Pyramid
 from fsrs.nn.roi_heads import Guide, Head, RegionEncoder
 from fsrs.nn.rpn import Rpn
 from fsrs.nn.runtime import Runtime
 from fsrs.nn.training import Job, Losses
 from fsrs.samplers.augment import Floats
-from fsrs.samplers.crops import IGNORED, Crop, CropSampler
+from fsrs.samplers.chips import Chips
+from fsrs.samplers.crops import CropSampler
 
 DetectorConfigT = TypeVar("DetectorConfigT", bound=DetectorConfig)
 
@@ -33,7 +36,8 @@ CHIPS_AT_ONCE = 32
 class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
     """A plain Faster R-CNN, trained on base classes and fine-tuned on the shots.
 
-    A detector subclasses this, and replaces parts of the network in `build`.
+    A detector subclasses this, and replaces parts of the network in `build`, or in `retool` if
+    they matter only to fine-tuning.
     """
 
     task = "detection"
@@ -70,14 +74,25 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
     def encode(self, model: FasterRCNN, images: Sequence[Pixels]) -> list[Pixels]:
         return [rescale(image, self.config.scale) for image in images]
 
+    def chips(self) -> Chips:
+        """Say how a support is shown, for a network with a support branch."""
+        return Chips(self.config.chip)
+
+    def retool(self, model: FasterRCNN, novel: Collection[str]) -> None:
+        """Replace parts of the copy that is about to be fine-tuned. It has its new classes."""
+
     def adapt(self, model: FasterRCNN, support: Examples, job: Job) -> Predictor:
         stage = self.config.tune
-        novel = np.array([name not in model.head.classifier.classes for name in support.classes])
-        weights = np.ones(len(novel))
-        if 0 < novel.sum() < len(novel):
-            share = stage.novel_share
-            weights = np.where(novel, share / novel.sum(), (1 - share) / (~novel).sum())
+        novel = [name for name in support.classes if name not in model.head.classifier.classes]
+        weights = np.ones(len(support.classes))
+        if 0 < len(novel) < len(weights):
+            shares = (
+                stage.novel_share / len(novel),
+                (1 - stage.novel_share) / (len(weights) - len(novel)),
+            )
+            weights = np.where(np.isin(support.classes, novel), *shares)
         model = with_classes(model, support.classes)
+        self.retool(model, novel)
         sampler = self._train(model, support, stage, weights, job)
         return DetectorPredictor(model, self._mean_guide(model, sampler), self.config, self.runtime)
 
@@ -86,16 +101,15 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
     ) -> CropSampler:
         """Run one stage, cutting crops around each class in proportion to its weight."""
         sampler = CropSampler(examples, self.config.scale, stage.augment)
-        classes = range(len(examples.classes))
+        source = Batches(
+            sampler, stage, weights, None if model.support is None else self.chips(), job
+        )
 
-        def losses(rng: np.random.Generator) -> Losses:
-            labels = rng.choice(len(classes), stage.batch, p=weights / weights.sum())
-            crops = [sampler.crop(label, stage.crop, rng) for label in labels]
-            guide = {}
-            if model.support is not None:
-                guide = self._guide(model, sampler.chips(classes, self.config.chip, rng), classes)
-            images = self.runtime.batch([crop.pixels for crop in crops])
-            terms = model.losses(images, [self._truth(crop) for crop in crops], guide)
+        def losses(_: np.random.Generator) -> Losses:
+            batch, guide = source.current(), {}
+            if batch.chips is not None:
+                guide = self._guide(model, batch.chips, range(len(weights)), batch.chip_memo)
+            terms = model.losses(batch.images, batch.truths, guide, batch.memo)
             return terms | {key: stage.box_weight * terms[key] for key in ("proposal box", "box")}
 
         _set_trainable(model, stage)
@@ -103,23 +117,24 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         groups = [
             (part.parameters(), rates.get(name, 1.0)) for name, part in model.named_children()
         ]
-        job.train(model, losses, stage, groups)
+        with closing(source):
+            job.train(model, losses, stage, groups)
         model.eval()
         return sampler
 
-    def _truth(self, crop: Crop) -> Truth:
-        boxes = torch.tensor(crop.boxes, dtype=torch.float32, device=self.runtime.device)
-        labels = torch.tensor(crop.labels, device=self.runtime.device)
-        used = labels != IGNORED
-        return Truth(boxes[used], labels[used], boxes[~used])
-
-    def _guide(self, model: FasterRCNN, chips: Sequence[Pixels], labels: Sequence[int]) -> Guide:
+    def _guide(
+        self, model: FasterRCNN, chips: Tensor, labels: Sequence[int], memo: Memo | None = None
+    ) -> Guide:
+        """Describe each label by the mean over its chips, of which all have equally many."""
         assert model.support is not None
         # A lone chip goes in twice, because batch norm cannot train on a single value.
-        images = self.runtime.batch([*chips] * 2 if len(chips) == 1 else chips)
-        maps = [level[: len(chips)] for level in model.features(images)]
-        guide = model.support(maps, torch.tensor(labels, device=self.runtime.device))
-        return {name: rows.float() for name, rows in guide.items()}
+        images = torch.cat([chips] * 2) if len(chips) == 1 else chips
+        maps = [level[: len(chips)] for level in model.features(images, memo)]
+        indices = torch.tensor(labels, device=chips.device)
+        guide = model.support(maps, indices.repeat_interleave(len(chips) // len(labels)))
+        return {
+            k: rows.float().unflatten(0, (len(labels), -1)).mean(1) for k, rows in guide.items()
+        }
 
     def _mean_guide(self, model: FasterRCNN, sampler: CropSampler) -> Guide:
         """Average each class's shots once, so that a query costs the same at every K."""
@@ -128,10 +143,9 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         means = []
         with self.runtime.inference():
             for label in range(len(sampler.instances)):
-                chips = sampler.plain_chips(label, self.config.chip)
                 parts = [
-                    self._guide(model, batch, [label] * len(batch))
-                    for batch in batches(chips, CHIPS_AT_ONCE)
+                    self._guide(model, self.runtime.batch(batch), [label] * len(batch))
+                    for batch in batches(sampler.plain_chips(label, self.chips()), CHIPS_AT_ONCE)
                 ]
                 means.append({k: torch.cat([part[k] for part in parts]).mean(0) for k in parts[0]})
         return {name: torch.stack([mean[name] for mean in means]) for name in means[0]}
