@@ -10,8 +10,12 @@ _HOMES = {
     "FsrsError": "fsrs.errors",
     "RunOptions": "fsrs.harness.options",
     "available": "fsrs.registry",
+    "check": "fsrs.harness.check",
+    "leaderboard": "fsrs.reports.leaderboard",
+    "publish": "fsrs.reports.tracking",
     "run": "fsrs.harness.run",
     "score": "fsrs.harness.score",
+    "suite": "fsrs.harness.suite",
     "survey": "fsrs.data.survey",
 }
 __all__ = list(_HOMES)

@@ -10,6 +10,8 @@ from typing import Any
 
 from fsrs.errors import FsrsError, unknown
 
+DISTRIBUTION = "fsrs-bench"
+
 
 @dataclass(frozen=True)
 class Registry:
@@ -27,8 +29,23 @@ class Registry:
         return name in self._entries()
 
     def summaries(self) -> dict[str, str]:
-        """Map each name to the first line of its docstring, without importing it."""
-        return {name: _summary(entries[0]) for name, entries in self._entries().items()}
+        """Map each name to the first line of its docstring, or to what is wrong with it.
+
+        Only other distributions' objects are imported to find out: fsrs's own would load torch.
+        """
+        summaries = {}
+        for name, (entry, *rivals) in self._entries().items():
+            try:
+                if rivals or not (entry.dist and entry.dist.name == DISTRIBUTION):
+                    self.load(name)
+                summaries[name] = _summary(entry)
+            except FsrsError as error:
+                summaries[name] = f"Broken: {error}"
+        return summaries
+
+    def names(self) -> list[str]:
+        """List the registered names."""
+        return list(self._entries())
 
     def load(self, name: str) -> Any:
         """Import the object of that name.
@@ -47,20 +64,17 @@ class Registry:
             raise FsrsError(f"The {self.kind} {name!r} names both {targets}. Uninstall one.")
         try:
             return entry.load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise FsrsError(
                 f"The {self.kind} {name!r} ({entry.value}) cannot be imported: {error!r}."
             ) from error
 
 
 def _summary(entry: EntryPoint) -> str:
-    try:
-        spec = find_spec(entry.module)
-        if spec is None or spec.origin is None:
-            raise ModuleNotFoundError(entry.module)
-        module = ast.parse(Path(spec.origin).read_bytes())
-    except Exception as error:
-        return f"Broken: {error!r}"
+    spec = find_spec(entry.module)
+    if spec is None or not (spec.origin or "").endswith(".py"):
+        return ""
+    module = ast.parse(Path(str(spec.origin)).read_bytes())
     for node in module.body:
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == entry.attr:
             return (ast.get_docstring(node) or "").partition("\n")[0]

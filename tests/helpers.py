@@ -14,7 +14,10 @@ from fsrs.registry import METHODS
 from fsrs.seeds import generator
 
 ROOT = Path(__file__).parents[1]
-PLUGINS = {name.lower(): f"tests.plugins:{name}" for name in ("Spy", "Plain", "Colour", "Position")}
+PLUGINS = {
+    name.lower(): f"tests.plugins:{name}"
+    for name in ("Spy", "Plain", "Colour", "Position", "Crashing")
+}
 BRIEF = {"base.steps": 3, "tune.steps": 2}
 
 

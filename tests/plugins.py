@@ -95,3 +95,53 @@ class Scoring(Predictor):
 
     def forward(self, queries):
         return [self.score(i / len(queries), query) for i, query in enumerate(queries)]
+
+
+class Faulty(Colour):
+    """A sound classifier with one stored weight, for the faults below to spoil."""
+
+    def build(self, classes):
+        return torch.nn.Linear(1, 1)
+
+
+class Guessing(Faulty):
+    def adapt(self, model, support, job):
+        return Scoring(lambda _, query: [sum(name.encode()) for name in support.classes])
+
+
+class Unseeded(Faulty):
+    def fit(self, model, base, job):
+        model.bias.data += np.random.default_rng().random()
+
+
+class Mutating(Faulty):
+    def adapt(self, model, support, job):
+        model.bias.data += 1
+        return super().adapt(model, support, job)
+
+
+class Centring(Faulty):
+    """Subtracts a little of the mean score of all queries."""
+
+    def adapt(self, model, support, job):
+        predictor = super().adapt(model, support, job)
+        plain = predictor.forward
+        predictor.forward = lambda q: list(np.array(plain(q)) - np.mean(plain(q), 0) / 10)
+        return predictor
+
+
+class Declared(Centring):
+    transductive = True
+
+
+class FirstClass(Faulty):
+    def adapt(self, model, support, job):
+        predictor = super().adapt(model, support, job)
+        plain = predictor.score
+        predictor.score = lambda *a: np.add(plain(*a), np.eye(len(support.classes))[0])
+        return predictor
+
+
+class Crashing(Colour):
+    def fit(self, model, base, job):
+        raise ZeroDivisionError("a plugin's own bug")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,13 +29,15 @@ app = App(
 )
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON, and nothing else.")]
+Settings = Annotated[list[str] | None, Parameter(name="--set")]
 
 
 @app.command
 def run(
     *,
     options: Annotated[RunOptions, Parameter(name="*")],
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    settings: Settings = None,
+    wandb: str | None = None,
     as_json: Json = False,
 ) -> None:
     """Train and evaluate a method, print a table and save records.
@@ -42,12 +45,94 @@ def run(
     Args:
         options: What to run.
         settings: Changes to the method's config, each as KEY=VALUE.
+        wandb: Also log the records to this W&B project.
         as_json: Print JSON, and nothing else.
     """
-    if malformed := [each for each in settings or () if "=" not in each]:
-        raise FsrsError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    options = replace(options, settings=dict(each.split("=", 1) for each in settings or ()))
-    _show(lambda: fsrs.run(options), tables.run_table, as_json)
+    options = replace(options, settings=_pairs("--set", settings))
+    publish = _publisher(wandb)
+    records = _show(lambda: fsrs.run(options), tables.run_table, as_json)
+    publish([options.out.expanduser() / f"{each.name}.json" for each in records])
+
+
+@app.command
+def suite(
+    file: Path,
+    *,
+    out: Path = Path("results"),
+    plan: bool = False,
+    recipe: str | None = None,
+    device: str | None = None,
+    data_dir: Path | None = None,
+    slurm: str | None = None,
+    sbatch: list[str] | None = None,
+    wandb: str | None = None,
+    as_json: Json = False,
+) -> int:
+    """Run a TOML grid of runs, skipping finished cells. Exits with 1 if a cell fails.
+
+    Args:
+        file: The grid.
+        out: The folder for records and pictures.
+        plan: Show the plan, and run nothing.
+        recipe: Replaces the file's recipe.
+        device: Replaces the file's device.
+        data_dir: The folder of named datasets. Default: FSRS_DATA.
+        slurm: Run as jobs on this Slurm partition.
+        sbatch: Options for those jobs, each as KEY=VALUE, such as mem=16G.
+        wandb: Also log the records to this W&B project.
+        as_json: Print JSON, and nothing else.
+    """
+    given = {"recipe": recipe, "device": device, "data_dir": data_dir}
+    where = {"slurm": slurm, "sbatch": _pairs("--sbatch", sbatch), "out": out, "plan_only": plan}
+    fixed, publish = {key: value for key, value in given.items() if value}, _publisher(wandb)
+    cells = _show(lambda: fsrs.suite(file, **where, **fixed), tables.suite_table, as_json)
+    publish([] if plan else [path for cell in cells for path in cell["records"]])
+    return any(cell["error"] for cell in cells)
+
+
+@app.command
+def leaderboard(
+    folder: Path = Path("results"),
+    *,
+    out: Path | None = None,
+    csv: bool = False,
+    latex: bool = False,
+    check: bool = False,
+    wandb: str | None = None,
+    as_json: Json = False,
+) -> int:
+    """Rank records, and write leaderboard.md and leaderboard.html.
+
+    Args:
+        folder: Holds the records, at any depth.
+        out: The folder for the pages. Default: the records' folder.
+        csv: Also write leaderboard.csv.
+        latex: Also write leaderboard.tex.
+        check: Write nothing, and exit with 1 if the pages are out of date.
+        wandb: Also publish the records, tables and plots to this W&B project.
+        as_json: Print JSON, and nothing else.
+    """
+    build = partial(
+        fsrs.leaderboard, folder, out=out, csv=csv, latex=latex, check=check, wandb=wandb
+    )
+    return bool(_show(build, tables.pages_table, as_json)["stale"])
+
+
+@app.command
+def check(
+    method: str, *, settings: Settings = None, device: str = "cpu", as_json: Json = False
+) -> int:
+    """Test a method's conformance on the toy scenes. Exits with 1 if a check fails.
+
+    Args:
+        method: A method's name; see `fsrs list`.
+        settings: Changes to the method's config, each as KEY=VALUE.
+        device: cpu, cuda, cuda:N or mps.
+        as_json: Print JSON, and nothing else.
+    """
+    changes = _pairs("--set", settings)
+    results = _show(lambda: fsrs.check(method, changes, device), tables.check_table, as_json)
+    return not all(each["passed"] for each in results.values())
 
 
 @app.command(name="list")
@@ -80,7 +165,21 @@ def score(*, truth: Path, detections: Path, as_json: Json = False) -> None:
     _show(lambda: fsrs.score(truth, detections), tables.score_table, as_json)
 
 
-def _show(compute: Callable[[], Any], tabulate: Callable[[Any], Table], as_json: bool) -> None:
+def _pairs(option: str, texts: Sequence[str] | None) -> dict[str, str]:
+    if malformed := [each for each in texts or () if "=" not in each]:
+        raise FsrsError(f"{option} takes KEY=VALUE, not {malformed[0]!r}.")
+    return dict(each.split("=", 1) for each in texts or ())
+
+
+def _publisher(project: str | None) -> Callable[[Sequence[Path]], object]:
+    """Check a W&B project's name now, and return what publishes records to it later."""
+    if project is None:
+        return lambda _: None
+    fsrs.publish([], project)
+    return partial(fsrs.publish, project=project)
+
+
+def _show(compute: Callable[[], Any], tabulate: Callable[[Any], Table], as_json: bool) -> Any:
     # Whatever a plugin or a library prints is progress, and must not mix with the result.
     with redirect_stdout(sys.stderr):
         result = compute()
@@ -88,16 +187,17 @@ def _show(compute: Callable[[], Any], tabulate: Callable[[Any], Table], as_json:
         print(json.dumps(result, indent=1, default=lambda record: record.model_dump(mode="json")))
     else:
         Console().print(tabulate(result))
+    sys.stdout.flush()
+    return result
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for a user's mistake, 130 if interrupted."""
+    """Run a command and return its status: 1 for a failure, 2 for a mistake, 130 if stopped."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except (FsrsError, CycloptsError, OSError) as error:
         print(f"fsrs: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("fsrs: interrupted. The same command resumes.", file=sys.stderr)
         return 130
-    return 0

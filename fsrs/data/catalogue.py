@@ -45,7 +45,7 @@ def _read(source: str | Path, data_dir: Path | None) -> Dataset:
     places = Path(source).expanduser(), data_root(data_dir) / source
     path = next((place for place in places if source and place.exists()), None)
     if path is None:
-        raise unknown("dataset or path", str(source), DATASETS.summaries())
+        raise unknown("dataset or path", str(source), DATASETS.names())
     if root := find_nwpu(path):
         return read_nwpu(root)
     if find_fair1m(path):

@@ -17,7 +17,7 @@ from fsrs.harness.confusion import save_confusion
 from fsrs.harness.fingerprint import code_digest
 from fsrs.harness.options import RunOptions
 from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol, Scores, load_sampler
-from fsrs.harness.records import Record
+from fsrs.harness.records import HEADLINES, Record
 from fsrs.methods.contract import Context
 from fsrs.nn.training import DivergedError
 from fsrs.samplers.pool import Pool
@@ -38,6 +38,7 @@ class ClassificationBenchmark(Benchmark):
     Each K has one series of episodes over the novel classes, and one over all classes.
     """
 
+    base: Tasks
     episodes_at_once = 100
     queries_at_once = 256
 
@@ -59,7 +60,7 @@ class ClassificationBenchmark(Benchmark):
         self.base = Tasks(split.base, split.train, trainer, self.ways, dataset.categories)
         self.training = trainer.__qualname__, code_digest(trainer), dict(dataset.categories)
         self.variant = {} if options.sampler in (None, SAMPLER) else {"sampler": options.sampler}
-        self.headline = {"accuracy": "novel", "accuracy_all": "all classes"}
+        self.headline = HEADLINES["classification"]
         self.series = {"accuracy": split.novel, "accuracy_all": split.novel + split.seen}
         self.protocols = [self._protocol(k) for k in sorted(set(options.shots or SHOTS))]
 

@@ -15,7 +15,7 @@ from fsrs.harness.detection_split import split_dataset
 from fsrs.harness.options import RunOptions
 from fsrs.harness.pictures import save_picture
 from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol, load_sampler
-from fsrs.harness.records import Record
+from fsrs.harness.records import HEADLINES, Record
 from fsrs.samplers.k_boxes import Shots, first_boxes, label_shots
 from fsrs.seeds import derive_seed
 
@@ -48,7 +48,7 @@ class DetectionBenchmark(Benchmark):
         self.queries = Examples(split.classes, split.test)
         self.base = Examples(split.base, tuple(scene.keep(split.base) for scene in split.train))
         self.streams = len(split.test) > MOST_KEPT
-        self.headline = {"nap": "nAP", "bap": "bAP"}
+        self.headline = HEADLINES["detection"]
         self.protocols = [self._protocol(k) for k in sorted(set(options.shots or SHOTS))]
 
     def score(self, episode: Episode, predictions: Sequence[Detections]) -> Outcome:

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from fsrs.nn.runtime import Runtime
+from fsrs.registry import DISTRIBUTION
 
-DISTRIBUTION = "fsrs-bench"
 SOURCE_ROOT = Path(__file__).parents[2]
 LIBRARIES = ("torch", "torchvision", "timm", "numpy", "pillow", "pycocotools")
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from cachetools import LRUCache
@@ -17,7 +18,7 @@ from fsrs.harness.fingerprint import code_digest
 from fsrs.harness.protocol import Benchmark, Episode, Outcome
 from fsrs.methods.contract import Method, Predictor
 from fsrs.nn.storage import Stored
-from fsrs.nn.training import Job
+from fsrs.nn.training import Curves, Job
 from fsrs.progress import track
 from fsrs.seeds import digest
 
@@ -30,6 +31,38 @@ Result = tuple[Outcome, float]
 """An episode's outcome, with its seconds of adaptation."""
 
 
+class Adapted(NamedTuple):
+    """A predictor, with the time and the training curves of its adaptation."""
+
+    predictor: Predictor
+    seconds: float
+    curves: dict[str, Curves]
+
+
+def fit_key(method: Method[Any, Any], benchmark: Benchmark, seed: int) -> str:
+    """Hash all that decides a fitted model."""
+    identity = method.fit_identity()
+    return digest(
+        identity.code.__qualname__,
+        code_digest(identity.code),
+        identity.settings,
+        method.pretraining(),
+        benchmark.base.digest(),
+        benchmark.context,
+        benchmark.training,
+        seed,
+        method.runtime.device.type,
+        method.runtime.precision,
+        library_versions(),
+    )
+
+
+def evaluation_code(method: Method[Any, Any], benchmark: Benchmark) -> str:
+    """Hash the source that trains and scores a method."""
+    own = type(method)
+    return digest(own.__qualname__, code_digest(own, type(benchmark), Loop), benchmark.training)
+
+
 class Loop:
     """A method fitted to a benchmark's base classes, now or from the cache.
 
@@ -38,36 +71,22 @@ class Loop:
     Attributes:
         model: The fitted model.
         fit_seconds: How long it took to fit, whenever that was.
+        curves: The losses of that training.
     """
 
-    def __init__(self, method: Method[Any, Any], benchmark: Benchmark, seed: int) -> None:
+    def __init__(
+        self, method: Method[Any, Any], benchmark: Benchmark, seed: int, cache: Path | None = None
+    ) -> None:
         self.method = method
         self.benchmark = benchmark
         self.runtime = runtime = method.runtime
+        self._cache = cache or cache_root()
         self._encoded: LRUCache[str, Any] = LRUCache(ENCODED_BYTES, lambda each: each.nbytes)
 
         method.context = benchmark.context
-        identity = method.fit_identity()
-        fit_key = digest(
-            identity.code.__qualname__,
-            code_digest(identity.code),
-            identity.settings,
-            method.pretraining(),
-            benchmark.base.digest(),
-            benchmark.context,
-            benchmark.training,
-            seed,
-            runtime.device.type,
-            runtime.precision,
-            library_versions(),
-        )
-        self._key = digest(
-            fit_key,
-            type(method).__qualname__,
-            code_digest(type(method), type(benchmark), Loop),
-            method.config.flat(),
-        )
-        entry = Entry(cache_root() / "fits" / fit_key)
+        key = fit_key(method, benchmark, seed)
+        self._key = digest(key, evaluation_code(method, benchmark), method.config.flat())
+        entry = Entry(self._cache / "fits" / key)
         stored = entry.fetch(
             lambda: self._fit(Job("Base training", seed, runtime, entry.checkpoints))
         )
@@ -76,6 +95,7 @@ class Loop:
             self.model = self._build().eval()
         self.model.load_state_dict(stored.tensors)
         self.fit_seconds: float = stored.facts["seconds"]
+        self.curves: dict[str, Curves] = stored.facts["curves"]
 
     def is_finished(self, block: Sequence[Episode]) -> bool:
         """Tell whether the cache holds a block's results."""
@@ -84,27 +104,37 @@ class Loop:
     def evaluate(self, block: Sequence[Episode], title: str, *, keep: bool) -> list[Result]:
         """Adapt to each episode of a block, predict its queries and score them.
 
-        With ``keep``, trained weights stay in the cache, and `predictor` trains nothing.
+        With ``keep``, trained weights stay in the cache, and `readapt` trains nothing.
         """
         entry = self._entry(block)
 
         def compute() -> Stored:
             results = []
             for episode in block:
-                predictor, seconds = self._adapt(episode, title, entry)
-                pictures = [scene.picture for scene in episode.queries.scenes]
-                outcome = self.benchmark.score(episode, self.predict(predictor, pictures))
-                results.append((vars(outcome), seconds))
+                predictor, seconds, _ = self.adapt(episode, title, entry.checkpoints)
+                results.append((vars(self.score(episode, predictor)), seconds))
             return Stored({}, {"results": results})
 
         results = entry.fetch(compute, tidy=not keep).facts["results"]
         return [(Outcome(**outcome), seconds) for outcome, seconds in results]
 
-    def predictor(self, block: Sequence[Episode], title: str) -> Predictor:
+    def readapt(self, block: Sequence[Episode], title: str) -> Adapted:
         """Adapt to a block's first episode, from its checkpoints where they exist."""
         entry = self._entry(block)
         with entry.locked():
-            return self._adapt(block[0], title, entry)[0]
+            return self.adapt(block[0], title, entry.checkpoints)
+
+    def adapt(self, episode: Episode, title: str, checkpoints: Path | None = None) -> Adapted:
+        """Adapt the fitted model to an episode's supports."""
+        folder = checkpoints and checkpoints / episode.id
+        job = Job(title, episode.seed, self.runtime, folder, encode=self.encode)
+        timed = self._timed(lambda: self.method.adapt(self.model, episode.support, job), job)
+        return Adapted(*timed, job.curves)
+
+    def score(self, episode: Episode, predictor: Predictor) -> Outcome:
+        """Predict an episode's queries, and score the predictions."""
+        pictures = [scene.picture for scene in episode.queries.scenes]
+        return self.benchmark.score(episode, self.predict(predictor, pictures))
 
     def predict(self, predictor: Predictor, pictures: Sequence[Picture]) -> list[Any]:
         """Predict for unlabelled pictures."""
@@ -153,7 +183,7 @@ class Loop:
         return min(self.benchmark.queries_at_once, ENCODED_AT_ONCE)
 
     def _entry(self, block: Sequence[Episode]) -> Entry:
-        return Entry(cache_root() / "episodes" / digest(self._key, [each.id for each in block]))
+        return Entry(self._cache / "episodes" / digest(self._key, [each.id for each in block]))
 
     def _build(self) -> torch.nn.Module:
         return self.runtime.place(self.method.build(self.benchmark.base.classes))
@@ -165,12 +195,7 @@ class Loop:
             return model
 
         model, seconds = self._timed(fit, job)
-        return Stored(model.state_dict(), {"seconds": seconds})
-
-    def _adapt(self, episode: Episode, title: str, entry: Entry) -> tuple[Predictor, float]:
-        folder = entry.checkpoints / episode.id
-        job = Job(title, episode.seed, self.runtime, folder, encode=self.encode)
-        return self._timed(lambda: self.method.adapt(self.model, episode.support, job), job)
+        return Stored(model.state_dict(), {"seconds": seconds, "curves": job.curves})
 
     def _timed(self, work: Callable[[], T], job: Job) -> tuple[T, float]:
         started = time.perf_counter()

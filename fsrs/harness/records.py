@@ -1,19 +1,33 @@
 """The record of one method, configuration and protocol."""
 
+import codecs
 import json
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 from scipy.special import stdtrit
 
 from fsrs.errors import FsrsError
 from fsrs.files import atomic, safe_name
 from fsrs.seeds import digest
+
+HEADLINES = {
+    "detection": {"nap": "nAP", "bap": "bAP"},
+    "classification": {"accuracy": "Accuracy", "accuracy_all": "All classes"},
+}
+"""Each task's ranked metric and its companion, with their titles."""
+MOST_BYTES = 2**28
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class _Frozen(BaseModel):
@@ -42,7 +56,7 @@ class Metric(_Frozen):
     def __str__(self) -> str:
         if self.mean is None:
             return "n/a"
-        return f"{self.mean:.1f}" + ("" if self.ci95 is None else f" ± {self.ci95:.1f}")
+        return f"{self.mean:z.1f}" + ("" if self.ci95 is None else f" ± {self.ci95:.1f}")
 
 
 class Cost(_Frozen):
@@ -55,14 +69,39 @@ class Cost(_Frozen):
     adapt_seconds: float
 
 
+class _Protocol(BaseModel):
+    """The fields of a protocol that rankings rely on."""
+
+    id: str
+    shots: int
+    seed: int
+    episodes: int
+    novel: list[str] | None = None
+    bands: list[str] | None = None
+
+
+def record_name(
+    method: str,
+    dataset: str,
+    recipe: str,
+    config: dict[str, Any],
+    pretraining: str,
+    protocol: str,
+    shots: int,
+) -> str:
+    """Name a record's file: readable words, then the hash of method, config and protocol."""
+    key = digest(method, recipe, config, pretraining, protocol)
+    return f"{safe_name(method)}-{safe_name(dataset)}-k{shots}-{key}"
+
+
 class Record(_Frozen):
     """One result; docs/records.md describes each field."""
 
     format: Literal[1] = 1
     method: str
     dataset: str
-    task: str
-    transductive: bool
+    task: Literal["detection", "classification"]
+    transductive: bool = False
     recipe: str
     variant: str | None
     pretraining: str
@@ -71,11 +110,55 @@ class Record(_Frozen):
     cost: Cost
     config: dict[str, Any]
     environment: dict[str, Any]
-    notes: list[str]
-    episodes: list[dict[str, Any]]
-    confusion: dict[str, dict[str, dict[str, int]]] | None = Field(
-        default=None, exclude_if=lambda value: value is None
-    )
+    notes: list[str] = []
+    episodes: list[dict[str, Any]] = []
+    confusion: dict[str, dict[str, dict[str, int]]] | None = Field(None, exclude_if=_is_none)
+    training: dict[str, dict[str, list[float]]] | None = Field(None, exclude_if=_is_none)
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        """Read a record, and check that it can be ranked.
+
+        Raises:
+            FsrsError: If the file is no such record.
+        """
+        try:
+            if path.stat().st_size > MOST_BYTES:
+                raise ValueError(f"it has over {MOST_BYTES >> 20} MiB")
+            content = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+            if isinstance(content, dict) and isinstance(content.get("metrics"), dict):
+                content.setdefault(
+                    "task", "detection" if "nap" in content["metrics"] else "classification"
+                )
+            record = cls.model_validate(content)
+            _Protocol.model_validate(record.protocol, strict=True)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"][:3])) or "its top level"
+            raise FsrsError(f"{path} is not a record: {place}: {first['msg']}.") from error
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise FsrsError(f"{path} is not a record in UTF-8 JSON: {reason}.") from error
+        ranked, episodes = next(iter(HEADLINES[record.task])), record.protocol["episodes"]
+        if ranked not in record.metrics or len(record.metrics[ranked].values) != episodes:
+            raise FsrsError(f"{path} is not a record: it needs {episodes} values of {ranked}.")
+        return record
+
+    @cached_property
+    def entrant(self) -> str:
+        """A hash of the method and its configuration, alike under every protocol."""
+        return digest(self.method, self.recipe, self.variant, self.config, self.pretraining)
+
+    @property
+    def hardware(self) -> str:
+        """All that speeds depend on besides the method."""
+        given = self.environment.get
+        parts = (
+            given("processor"),
+            given("device"),
+            given("threads") and f"{given('threads')} threads",
+        )
+        return ", ".join(map(str, filter(None, (*parts, given("precision"))))) or "not recorded"
 
     @property
     def title(self) -> str:
@@ -100,9 +183,9 @@ class Record(_Frozen):
 
     @property
     def name(self) -> str:
-        """The file's stem: readable words, then the hash of method, config and protocol."""
-        key = digest(self.method, self.recipe, self.config, self.pretraining, self.protocol["id"])
-        return f"{safe_name(self.method)}-{safe_name(self.dataset)}-k{self.protocol['shots']}-{key}"
+        """The file's stem."""
+        run = self.method, self.dataset, self.recipe, self.config, self.pretraining
+        return record_name(*run, self.protocol["id"], self.protocol["shots"])
 
     def save(self, folder: Path) -> Path:
         """Write the record atomically, and return its path."""

@@ -2,38 +2,31 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from fsrs.batches import batches
-from fsrs.data.catalogue import load_dataset
 from fsrs.data.imagery import Picture
 from fsrs.data.scenes import Dataset
-from fsrs.errors import FsrsError, unknown
-from fsrs.files import cache_root, require_writable
-from fsrs.harness.classification import ClassificationBenchmark
-from fsrs.harness.detection import DetectionBenchmark
+from fsrs.files import require_writable
 from fsrs.harness.environment import environment
 from fsrs.harness.loop import Loop, Result
 from fsrs.harness.options import RunOptions
 from fsrs.harness.protocol import Benchmark
 from fsrs.harness.records import Cost, Metric, Record
+from fsrs.harness.setup import MethodClass, set_up
 from fsrs.harness.timing import latencies
-from fsrs.methods.contract import RECIPES, Method, Predictor
-from fsrs.nn.runtime import Runtime
+from fsrs.methods.contract import Predictor
+from fsrs.nn.training import Curves
 from fsrs.progress import bar, say
-from fsrs.registry import METHODS
-
-BENCHMARKS = {"detection": DetectionBenchmark, "classification": ClassificationBenchmark}
 
 
 def run(
     options: RunOptions,
     *,
-    method_class: type[Method[Any, Any]] | None = None,
+    method_class: MethodClass | None = None,
     dataset: Dataset | None = None,
 ) -> list[Record]:
     """Train, evaluate and time a method; save and return one record for each K, ascending.
@@ -48,48 +41,36 @@ def run(
     Raises:
         FsrsError: If an option or the data is wrong, or training diverges. No record is saved.
     """
-    method_class = method_class or METHODS.load(options.method)
-    if method_class.task not in BENCHMARKS:
-        raise unknown("task", method_class.task, BENCHMARKS)
-    if options.recipe not in (None, *RECIPES):
-        raise unknown("recipe", str(options.recipe), RECIPES)
-    runtime = Runtime.choose(options.device, options.precision)
-    require_writable(cache_root(), "FSRS_CACHE")
-    source = replace(dataset, name=options.dataset) if dataset else options.dataset
-    dataset = load_dataset(source, options.data_dir)
-    recipe = options.recipe or dataset.recipe
-    method, changes = _configure(method_class, recipe, dataset, options, runtime)
-    pretraining = method.pretraining()
-    benchmark = BENCHMARKS[method.task](dataset, options)
-    variant = " ".join([*(f"{k}={v}" for k, v in benchmark.variant.items()), changes]).strip()
+    setup = set_up(options, method_class, dataset)
+    method, benchmark, runtime = setup.method, setup.benchmark, setup.method.runtime
     out = Path(options.out).expanduser()
     require_writable(out, "--out")
-    software = environment(runtime)
+    software = environment(runtime) | {"code": setup.code}
 
     say(
-        f"{options.method} on {dataset.name}: {recipe} recipe, pretraining {pretraining}, "
-        f"{runtime.device} in {runtime.precision}."
+        f"{options.method} on {setup.dataset.name}: {setup.recipe} recipe, "
+        f"pretraining {setup.pretraining}, {runtime.device} in {runtime.precision}."
     )
     for note in dict.fromkeys(note for each in benchmark.protocols for note in each.notes):
         say(note)
     loop = Loop(method, benchmark, options.seed)
     results = _evaluate(loop, benchmark)
     firsts = [each.episodes[: benchmark.episodes_at_once] for each in benchmark.protocols]
-    predictors = [loop.predictor(block, "Adapting for timing") for block in firsts]
-    times = latencies(loop, predictors, firsts[0][0].queries.scenes)
+    adapted = [loop.readapt(block, "Adapting for timing") for block in firsts]
+    times = latencies(loop, [each.predictor for each in adapted], firsts[0][0].queries.scenes)
 
     records = []
-    for protocol, done, predictor, latency in zip(
-        benchmark.protocols, results, predictors, times, strict=True
+    for protocol, done, (predictor, _, curves), latency in zip(
+        benchmark.protocols, results, adapted, times, strict=True
     ):
         record = Record(
             method=options.method,
-            dataset=dataset.name,
+            dataset=setup.dataset.name,
             task=method.task,
             transductive=method.transductive,
-            recipe=recipe,
-            variant=variant or None,
-            pretraining=pretraining,
+            recipe=setup.recipe,
+            variant=setup.variant,
+            pretraining=setup.pretraining,
             protocol={"id": protocol.id, **protocol.fields},
             metrics=_metrics(done, benchmark),
             cost=Cost(
@@ -99,10 +80,11 @@ def run(
                 fit_seconds=loop.fit_seconds,
                 adapt_seconds=fmean(seconds for _, seconds in done),
             ),
-            config=method.config.model_dump(mode="json") | dict(benchmark.variant),
+            config=setup.config,
             environment=software,
-            notes=[*dataset.notes, *protocol.notes, *_notes(done)],
+            notes=[*setup.dataset.notes, *protocol.notes, *_notes(done)],
             episodes=benchmark.manifests(protocol),
+            training=_curves(base=loop.curves, adapt=curves) or None,
             confusion=_confusion(done) or None,
         )
         record.save(out)
@@ -111,22 +93,6 @@ def run(
         records.append(record)
     say(f"Records and pictures are in {out}.")
     return records
-
-
-def _configure(
-    method_class: type[Method[Any, Any]],
-    recipe: str,
-    dataset: Dataset,
-    options: RunOptions,
-    runtime: Runtime,
-) -> tuple[Method[Any, Any], str]:
-    """Create the method, and spell out how its settings differ from the recipe's."""
-    settings = dict(options.settings)
-    if options.backbone and settings.setdefault("backbone", options.backbone) != options.backbone:
-        raise FsrsError("--backbone and --set backbone disagree. Give one of them.")
-    defaults = method_class.config_class().override(method_class.recipe(recipe, dataset.name))
-    config = defaults.override(settings)
-    return method_class(config, runtime), config.differences(defaults)
 
 
 def _evaluate(loop: Loop, benchmark: Benchmark) -> list[list[Result]]:
@@ -173,6 +139,15 @@ def _confusion(results: Sequence[Result]) -> dict[str, dict[str, dict[str, int]]
     for (metric, true, given), count in sorted(totals.items()):
         matrices.setdefault(metric, {}).setdefault(true, {})[given] = count
     return matrices
+
+
+def _curves(**stages: dict[str, Curves]) -> dict[str, Curves]:
+    return {
+        stage if len(own) == 1 else f"{stage} {name}": curves
+        for stage, own in stages.items()
+        for name, curves in own.items()
+        if curves
+    }
 
 
 def _predict_one(loop: Loop, predictor: Predictor, picture: Picture) -> Any:

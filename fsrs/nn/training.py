@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +21,9 @@ from fsrs.progress import bar, say
 from fsrs.seeds import derive_seed, generator
 
 Losses = dict[str, Tensor]
+Curves = dict[str, list[float]]
 
+CURVE_POINTS = 50
 CHECKPOINT_SECONDS = 3.0
 """The shortest time between checkpoints. Large models wait longer: saving takes 1% at most."""
 
@@ -69,6 +71,7 @@ class Job:
         resumed_seconds: Training time that earlier processes spent on it.
         encode: In ``adapt``, gives the method's encoding of pictures, from the harness's cache.
         step: The step that `train` is at, counted from zero.
+        curves: For each call of `train`, by its name: ``step``, and each loss's mean up to there.
     """
 
     title: str
@@ -78,6 +81,7 @@ class Job:
     resumed_seconds: float = 0.0
     encode: Callable[[Sequence[Picture]], Sequence[Any]] | None = None
     step: int = 0
+    curves: dict[str, Curves] = field(default_factory=dict)
 
     def train(
         self,
@@ -103,7 +107,8 @@ class Job:
         optimizer = _optimizer(groups or [(model.parameters(), 1.0)], schedule)
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
         path = self.folder / f"{name}.safetensors" if self.folder else None
-        first, earlier = _restore(path, model, optimizer)
+        first, earlier, curves = _restore(path, model, optimizer)
+        self.curves[name] = curves
         self.resumed_seconds += earlier
         if 0 < first < schedule.steps:
             say(f"{self.title}: resuming at step {first} of {schedule.steps}.")
@@ -121,12 +126,13 @@ class Job:
                 norm = nn.utils.clip_grad_norm_(parameters, schedule.clip, foreach=True)
                 self._require_finite({f"{k} loss": v for k, v in terms.items()}, step)
                 self._require_finite({"gradient": norm}, step)
+                _trace(curves, terms, step, schedule.steps)
                 optimizer.step()
                 optimizer.zero_grad()
                 advance(1)
                 last = step + 1 == schedule.steps
                 if path and ((now := time.perf_counter()) >= due or last):
-                    facts = {"step": step + 1, "seconds": earlier + now - started}
+                    facts = {"step": step + 1, "seconds": earlier + now - started, "curves": curves}
                     _checkpoint(path, model, None if last else optimizer, facts)
                     due = now + max(CHECKPOINT_SECONDS, 100 * (time.perf_counter() - now))
 
@@ -138,6 +144,16 @@ class Job:
                     f"{self.title} diverged: the {name} is {state} at step {step + 1}. "
                     "Lower the learning rate with --set, or try --precision float32."
                 )
+
+
+def _trace(curves: Curves, terms: Losses, step: int, steps: int) -> None:
+    """Add a step's losses to the running means of its stretch of the schedule."""
+    stretch = math.ceil(steps / CURVE_POINTS)
+    point, before = divmod(step, stretch)
+    for name, term in {"step": None, **terms}.items():
+        curve = curves.setdefault(name, [0.0] * math.ceil(steps / stretch))
+        mean = step + 1 if term is None else (curve[point] * before + term.item()) / (before + 1)
+        curve[point] = mean if term is None else float(f"{mean:.5g}")
 
 
 def _optimizer(
@@ -167,11 +183,11 @@ def _checkpoint(
 
 def _restore(
     path: Path | None, model: nn.Module, optimizer: torch.optim.Optimizer
-) -> tuple[int, float]:
-    """Load a checkpoint, and return the steps and the seconds that it stands for."""
+) -> tuple[int, float, Curves]:
+    """Load a checkpoint, and return the steps, the seconds and the curves that it stands for."""
     stored = storage.read(path) if path else None
     if stored is None:
-        return 0, 0.0
+        return 0, 0.0, {}
     owners: dict[str, dict[str, Tensor]] = {}
     for key, tensor in stored.tensors.items():
         owner, _, name = key.partition("/")
@@ -187,4 +203,4 @@ def _restore(
             else torch.empty_like(parameter).copy_(tensor)
             for name, tensor in state.items()
         }
-    return stored.facts["step"], stored.facts["seconds"]
+    return stored.facts["step"], stored.facts["seconds"], stored.facts["curves"]

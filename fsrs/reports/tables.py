@@ -82,6 +82,30 @@ def score_table(scores: Mapping[str, Any]) -> Table:
     return _table(f"{scores['detections']} detections, {scores['images']} images", ["", "%"], rows)
 
 
+def suite_table(cells: Sequence[Mapping[str, Any]]) -> Table:
+    """Tabulate what became of a suite's cells."""
+    rows = [
+        [each["title"], ": ".join(filter(None, (each["status"], each["error"])))] for each in cells
+    ]
+    return _table("", ["Cell", "Status"], rows, text_columns=2)
+
+
+def check_table(results: Mapping[str, Mapping[str, Any]]) -> Table:
+    """Tabulate the result of `fsrs.check`."""
+    rows = [[k, "passed" if v["passed"] else "FAILED", v["detail"]] for k, v in results.items()]
+    return _table("", ["Check", "Result", "Rule"], rows, text_columns=3)
+
+
+def pages_table(built: Mapping[str, Any]) -> Table:
+    """Tabulate the result of `fsrs.leaderboard`."""
+    rows = [
+        [path, "out of date" if path in built["stale"] else "current"] for path in built["pages"]
+    ]
+    return _table(
+        f"{built['records']} records on {built['boards']} boards", ["Page", "State"], rows, 2
+    )
+
+
 def plugin_table(available: Mapping[str, Mapping[str, str]]) -> Table:
     """Tabulate what is installed."""
     rows = [

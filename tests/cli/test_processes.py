@@ -61,7 +61,7 @@ def test_pitfall_18_the_toy_job_learns_offline_and_repeats_from_an_empty_cache()
 def test_killed_in_each_stage_it_resumes_to_the_same_scores(unbroken):
     for stage in ("fits", "episodes"):
         process = start(["-c", EAGER_CHECKPOINTS, *MAIN[2:], *SHORT], "cache")
-        while not list(Path("cache", stage).glob("*/checkpoints/*.safetensors")):
+        while not list(Path("cache", stage).glob("*/checkpoints/**/*.safetensors")):
             assert process.poll() is None, process.communicate()[1]
             time.sleep(0.005)
         process.kill()

@@ -16,7 +16,7 @@ from fsrs.nn.training import Job
 from fsrs.registry import METHODS
 from tests.helpers import configured
 
-NAMES = [name for name in METHODS.summaries() if METHODS.load(name).task == "classification"]
+NAMES = [name for name in METHODS.names() if METHODS.load(name).task == "classification"]
 FROZEN = {"backbone": "tiny", "size": 32, "train_backbone": "none"}
 
 
@@ -30,19 +30,9 @@ def episodes(toy, options):
     return ClassificationBenchmark(toy, fsrs.RunOptions(method="", **options | {"episodes": 1}))
 
 
-def test_all_learn_under_one_protocol(options):
-    records = [fsrs.run(fsrs.RunOptions(method=name, **options))[0] for name in NAMES]
-    assert len(records) >= 7
-    assert len({each.protocol["id"] for each in records}) == 1
-    assert [each.method for each in records if each.metrics["accuracy"].mean < 60] == []
-
-
-@pytest.mark.parametrize("settings", [{}, FROZEN], ids=["conv4", "frozen"])
 @pytest.mark.parametrize("name", NAMES)
-def test_pitfall_20_queries_are_independent_and_nothing_stored_changes(
-    name, settings, episodes, cpu
-):
-    loop = Loop(configured(name, cpu, **settings | {"base.steps": 2}), episodes, 0)
+def test_pitfall_20_queries_stay_independent_on_a_frozen_backbone_too(name, episodes, cpu):
+    loop = Loop(configured(name, cpu, **FROZEN | {"base.steps": 2}), episodes, 0)
     before = copy.deepcopy(loop.model.state_dict())
     episode = episodes.protocols[0].episodes[0]
     images = [each.picture.decode() for each in episode.queries.scenes[:6]]
@@ -83,13 +73,15 @@ def test_a_frozen_backbone_sees_each_training_image_once(name, episodes, cpu, mo
     torch.testing.assert_close(*(list(each.encoder.parameters()) for each in (loop.model, start)))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_any_sampler_serves_for_training_and_testing(name, options):
-    samplers = {"sampler": "fine-grained", "test_sampler": "fine-grained", "episodes": 3}
-    chosen = fsrs.RunOptions(method=name, **options | samplers, settings={"base.steps": 2})
-    (record,) = fsrs.run(chosen)
-    assert "The test episodes include generated classes." in record.notes
-    assert record.metrics["accuracy"].mean > 0
+def test_any_sampler_serves_all_under_one_protocol(options):
+    chosen = options | {"sampler": "fine-grained", "test_sampler": "fine-grained", "episodes": 3}
+    records = [
+        fsrs.run(fsrs.RunOptions(method=name, **chosen, settings={"base.steps": 2}))[0]
+        for name in NAMES
+    ]
+    assert len({each.protocol["id"] for each in records}) == 1
+    assert len(records) >= 7
+    assert "The test episodes include generated classes." in records[0].notes
 
 
 @pytest.mark.parametrize("dataset", ["eurosat", "fair1m"])

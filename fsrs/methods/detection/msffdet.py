@@ -1,6 +1,6 @@
 """MSFFDet: multi-scale support features before the proposals, non-linear fusion after them.
 
-Equation numbers are the paper's. No code was published; docs/methods.md lists what had to be
+Equation numbers are the paper's. No code was published; docs/detectors.md lists what had to be
 inferred, and where the ``quick`` and ``standard`` recipes depart from the paper.
 """
 

@@ -60,7 +60,7 @@ class TransferDetector(TwoStageDetector[TransferConfigT]):
 
     @classmethod
     def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
-        own = {"quick": {"vector": 128}, "standard": {}, "paper": _PAPER}
+        own: dict[str, dict[str, Any]] = {"quick": {"vector": 128}, "standard": {}, "paper": _PAPER}
         return {**super().recipe(name, dataset), **own[name]}
 
     def fit_identity(self) -> Identity:

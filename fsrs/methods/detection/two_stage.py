@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,7 +83,9 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         """Replace parts of the copy that is about to be fine-tuned. It has its new classes."""
 
     def adapt(self, model: FasterRCNN, support: Examples, job: Job) -> Predictor:
-        stage = self.config.tune
+        # Training draws by a class's index, so it takes the classes in one order however they come.
+        stage, asked = self.config.tune, support.classes
+        support = Examples(tuple(sorted(asked)), support.scenes)
         novel = [name for name in support.classes if name not in model.head.classifier.classes]
         weights = np.ones(len(support.classes))
         if 0 < len(novel) < len(weights):
@@ -94,7 +97,8 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         model = with_classes(model, support.classes)
         self.retool(model, novel)
         sampler = self._train(model, support, stage, weights, job)
-        return DetectorPredictor(model, self._mean_guide(model, sampler), self.config, self.runtime)
+        guide, labels = self._mean_guide(model, sampler), list(map(asked.index, support.classes))
+        return DetectorPredictor(model, guide, labels, self.config, self.runtime)
 
     def _train(
         self, model: FasterRCNN, examples: Examples, stage: Stage, weights: Floats, job: Job
@@ -152,21 +156,30 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
 
 
 class DetectorPredictor(Predictor):
-    """A fine-tuned Faster R-CNN with its cached supports."""
+    """A fine-tuned Faster R-CNN with its cached supports, and each output's label."""
 
     def __init__(
-        self, model: FasterRCNN, guide: Guide, config: DetectorConfig, runtime: Runtime
+        self,
+        model: FasterRCNN,
+        guide: Guide,
+        labels: Sequence[int],
+        config: DetectorConfig,
+        runtime: Runtime,
     ) -> None:
         super().__init__()
         self.model = model
         self.guide = guide
+        self.labels = np.array(labels)
         self.config = config
         self.runtime = runtime
 
     def forward(self, queries: Sequence[Pixels]) -> list[Detections]:
         images = (self.runtime.batch([query]) for query in queries)
         found = (self.model.detect(image, self.guide, self.config.inference) for image in images)
-        return [each.scaled(1 / self.config.scale) for each in found]
+        return [
+            replace(each.scaled(1 / self.config.scale), labels=self.labels[each.labels])
+            for each in found
+        ]
 
 
 def _set_trainable(model: FasterRCNN, stage: Stage) -> None:
