@@ -1,10 +1,11 @@
 """Large scenes as overlapping patches."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from fsrs.data.imagery import Picture, Pixels
 from fsrs.data.scenes import Object, Scene, Tiling
@@ -35,7 +36,7 @@ def windows(width: int, height: int, tiling: Tiling) -> list[Window]:
     ]
 
 
-@lru_cache(maxsize=1)
+@cached(LRUCache(1), key=lambda scene: scene.digest)
 def _whole(scene: Picture) -> Pixels:
     """Decode a scene once for a run of its patches."""
     return scene.decode()

@@ -15,8 +15,11 @@ EDGES = "xmin", "ymin", "xmax", "ymax"
 
 
 def find_voc(top: Path) -> list[Path]:
-    """List the label files in ``Annotations``, at or just below a folder, or else in the folder."""
-    return find(top, f"[aA]nnotations/{XML}", f"*/[aA]nnotations/{XML}") or find(top, XML)
+    """List the label files in ``Annotations`` at or just below a folder, or beside its images."""
+    filed = find(top, f"[aA]nnotations/{XML}", f"*/[aA]nnotations/{XML}")
+    # GIS programs leave their own notes beside an image, as IMAGE.aux.xml.
+    loose = [path for path in find(top, XML) if not path.name.endswith(".aux.xml")]
+    return filed or (loose if loose and by_stem([top]) else [])
 
 
 def read_voc(top: Path) -> Dataset:

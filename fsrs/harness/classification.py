@@ -58,7 +58,7 @@ class ClassificationBenchmark(Benchmark):
         self.ways = options.ways or (len(split.novel) if fewer else WAYS)
         self.context = Context(dataset.bands, self.ways)
         self.base = Tasks(split.base, split.train, trainer, self.ways, dataset.categories)
-        self.training = trainer.__qualname__, code_digest(trainer), dict(dataset.categories)
+        self.training = options.sampler or SAMPLER, code_digest(trainer), dict(dataset.categories)
         self.variant = {} if options.sampler in (None, SAMPLER) else {"sampler": options.sampler}
         self.headline = HEADLINES["classification"]
         self.series = {"accuracy": split.novel, "accuracy_all": split.novel + split.seen}

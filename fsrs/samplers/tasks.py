@@ -60,28 +60,34 @@ class Tasks(Examples):
     sampler: Sampler
     ways: int
     categories: Mapping[str, str]
-    _pools: dict[tuple[int, int], Pool] = field(default_factory=dict, init=False, repr=False)
+    _fitted: dict[tuple[int, int], tuple[Pool, int, int]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     def draw(self, shots: int, queries: int, rng: np.random.Generator) -> Task:
-        """Draw a training task. It has fewer ways only if fewer base classes are large enough."""
-        pool = self.pool(shots, queries)
+        """Draw a training task. It is smaller than asked only if the base classes are too."""
+        if (shots, queries) not in self._fitted:
+            self._fitted[shots, queries] = self._fit(shots, queries)
+        pool, shots, queries = self._fitted[shots, queries]
         return draw_task(self.sampler, pool, min(self.ways, len(pool.classes)), shots, queries, rng)
 
-    def pool(self, shots: int, queries: int) -> Pool:
-        """Return the classes that are large enough for such tasks, and name the others once."""
-        if (shots, queries) not in self._pools:
-            pool = self._whole.fitting(shots, queries)
-            small = abridge((pool.describe(n) for n in self.classes if n not in pool.classes), 40)
-            need = f"training tasks of {shots} + {queries} images a class"
-            if len(pool.classes) < 2:
+    def _fit(self, shots: int, queries: int) -> tuple[Pool, int, int]:
+        """Shrink a task until two classes can fill it, and name those that cannot."""
+        asked = shots, queries
+        while len((pool := self._whole.fitting(shots, queries)).classes) < 2:
+            if max(shots, queries) == 1:
                 raise FsrsError(
-                    f"Fewer than two base classes can fill {need}. Too small: {small or 'none'}. "
-                    "Lower base.shots or base.queries with --set, or set base.steps=0."
+                    "Training needs two base classes with two distinct images each, but they are: "
+                    f"{abridge(map(pool.describe, self.classes), 40) or 'none'}. Name fewer in "
+                    "--novel, or add --set base.steps=0."
                 )
-            if small:
-                say(f"Too small for {need}: {small}.")
-            self._pools[shots, queries] = pool
-        return self._pools[shots, queries]
+            shots, queries = (shots - 1, queries) if shots >= queries else (shots, queries - 1)
+        need = f"training tasks of {shots} + {queries} images a class"
+        if (shots, queries) != asked:
+            say(f"The base classes are small, and fill only {need}.")
+        if small := [pool.describe(name) for name in self.classes if name not in pool.classes]:
+            say(f"Too small for {need}: {abridge(small, 40)}.")
+        return pool, shots, queries
 
     @cached_property
     def _whole(self) -> Pool:

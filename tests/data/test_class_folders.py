@@ -28,6 +28,7 @@ def test_litter_and_wrappers_change_nothing():
     for litter in ("b/._0.png", "b/Thumbs.db", "train.csv", ".ipynb_checkpoints/0.png"):
         write(Path("messy/zip/inner", litter), b"junk")
     write("messy/__MACOSX/b/0.png", b"junk")
+    write("messy/metadata.xml", "<about/>")
     write("messy/label_map.json", {"b": 0})
     write("messy/zip/inner/preview.png", noise("preview"))
     Path("messy/zip/inner/b/loop").symlink_to(Path("messy").resolve())

@@ -116,5 +116,6 @@ def test_training_tasks_shrink_to_the_usable_classes(capsys):
     assert set(tasks.draw(1, 2, generator(0)).support.classes) == {"a", "b", "c"}
     assert set(tasks.draw(2, 2, generator(0)).support.classes) == {"a", "b"}
     assert "c (3)" in capsys.readouterr().err
-    with pytest.raises(FsrsError, match="Fewer than two"):
-        tasks.draw(8, 2, generator(0))
+    assert [len(side.scenes) for side in tasks.draw(20, 2, generator(0))] == [2 * 7, 2 * 2]
+    with pytest.raises(FsrsError, match="two base classes"):
+        Tasks(("a",), scenes[:9], uniform, 5, {}).draw(5, 5, generator(0))

@@ -103,8 +103,6 @@ class Classifier(Method[ClassifierConfigT, NetworkT]):
             encoder.measure(self.images(part).cpu().double() for part in parts)
         if not training.steps:
             return
-        for shots in training.shots:
-            base.pool(shots, training.queries)
         kept: LRUCache[str, Tensor] = LRUCache(KEPT_BYTES, lambda each: each.nbytes)
 
         def draw(rng: np.random.Generator) -> Batch:

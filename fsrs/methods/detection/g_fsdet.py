@@ -3,7 +3,8 @@
 Departures: the shared detector's batch norm is folded into each fully connected layer before it
 is twinned. The discriminative loss tells base from novel classes by name, not by their position.
 ``quick`` and ``standard`` fine-tune with AdamW on a fixed set of augmented crops, whose pyramids
-are computed once, and share one box regressor between the classes.
+are computed once, and share one box regressor between the classes. ``standard`` weighs the
+discriminative loss by 0.2: at 1 it cost 9 points of bAP in validation.
 """
 
 import copy
@@ -106,7 +107,12 @@ class GFSDet(TransferDetector[GFSDetConfig]):
     def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
         own: dict[str, dict[str, Any]] = {
             "quick": {"tune.steps": 120, "tune.batches": 60},
-            "standard": {"tune.steps": 600, "tune.batches": 300},
+            "standard": {
+                "tune.steps": 1050,
+                "tune.batches": 350,
+                "tune.lr": 2e-3,
+                "discrimination": 0.2,
+            },
             "paper": {},
         }
         stage = {"tune.frozen": ("backbone", "pyramid"), "tune.clip": 20}

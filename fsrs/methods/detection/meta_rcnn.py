@@ -61,7 +61,12 @@ class GatedDetector(TwoStageDetector[MetaRCNNConfigT]):
 
     @classmethod
     def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
-        return {**super().recipe(name, dataset), **(_PAPER if name == "paper" else {})}
+        own: dict[str, dict[str, Any]] = {
+            "quick": {},
+            "standard": {"tune.lr": 2e-3},
+            "paper": _PAPER,
+        }
+        return {**super().recipe(name, dataset), **own[name]}
 
     def chips(self) -> Chips:
         return Chips(self.config.chip, self.config.frame, mask=True)

@@ -27,7 +27,12 @@ class TFA(TransferDetector[TFAConfig]):
     def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
         own: dict[str, dict[str, Any]] = {
             "quick": {"tune.steps": 300, "tune.batches": 60, "tune.lr": 1e-2},
-            "standard": {"tune.steps": 2100, "tune.batches": 350, "tune.lr": 1e-3},
+            "standard": {
+                "tune.steps": 2100,
+                "tune.batches": 350,
+                "tune.lr": 5e-3,
+                "inference.proposals": 1000,
+            },
             "paper": {},
         }
         frozen = "backbone", "pyramid", "rpn", "regions"
