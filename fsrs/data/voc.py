@@ -53,7 +53,10 @@ def read_voc(top: Path) -> Dataset:
 
 def read_ids(path: Path) -> list[str]:
     """Read a list of image names, one on each line."""
-    return [name for line in read_text(path).splitlines() if (name := line.strip())]
+    names = [name for line in read_text(path).splitlines() if (name := line.strip())]
+    if not names:
+        raise FsrsError(f"{path} is empty. Write one image's name on each line.")
+    return names
 
 
 def read_scenes(

@@ -16,8 +16,8 @@ from fsrs.harness.classification_split import split_dataset
 from fsrs.harness.confusion import save_confusion
 from fsrs.harness.fingerprint import code_digest
 from fsrs.harness.options import RunOptions
-from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol, Scores, load_sampler
-from fsrs.harness.records import HEADLINES, Record
+from fsrs.harness.protocol import Benchmark, Episode, Outcome, Protocol, load_sampler
+from fsrs.harness.records import HEADLINES, Record, Scores
 from fsrs.methods.contract import Context
 from fsrs.nn.training import DivergedError
 from fsrs.samplers.pool import Pool

@@ -9,7 +9,7 @@ from fsrs.data.detections import Detections
 from fsrs.data.scenes import Object
 from fsrs.harness.average_precision import ClassScore, score_classes
 from fsrs.harness.matching import overlaps
-from fsrs.harness.protocol import Scores
+from fsrs.harness.records import Scores
 
 PROPOSAL_COUNTS = (100, 300, 1000)
 

@@ -12,13 +12,10 @@ from typing import Any
 from fsrs.data.imagery import Picture
 from fsrs.data.scenes import Examples
 from fsrs.errors import FsrsError
-from fsrs.harness.records import Record
+from fsrs.harness.records import Record, Scores
 from fsrs.methods.contract import Context
 from fsrs.registry import SAMPLERS
 from fsrs.seeds import digest
-
-Scores = dict[str, float | None]
-"""Percentages by metric; None where one is undefined."""
 
 
 @dataclass(frozen=True)

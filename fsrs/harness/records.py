@@ -10,13 +10,16 @@ from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from pydantic_core import from_json
 from scipy.special import stdtrit
 
 from fsrs.errors import FsrsError
 from fsrs.files import atomic, safe_name
 from fsrs.seeds import digest
+
+Scores = dict[str, float | None]
+"""Percentages by metric; None where one is undefined."""
 
 HEADLINES = {
     "detection": {"nap": "nAP", "bap": "bAP"},
@@ -75,7 +78,7 @@ class _Protocol(BaseModel):
     id: str
     shots: int
     seed: int
-    episodes: int
+    episodes: PositiveInt
     novel: list[str] | None = None
     bands: list[str] | None = None
 
@@ -140,8 +143,10 @@ class Record(_Frozen):
             reason = getattr(error, "strerror", None) or error
             raise FsrsError(f"{path} is not a record in UTF-8 JSON: {reason}.") from error
         ranked, episodes = next(iter(HEADLINES[record.task])), record.protocol["episodes"]
-        if ranked not in record.metrics or len(record.metrics[ranked].values) != episodes:
-            raise FsrsError(f"{path} is not a record: it needs {episodes} values of {ranked}.")
+        metric = record.metrics.get(ranked, Metric.over([]))
+        scores = [each for each in (metric.mean, *metric.values) if each is not None]
+        if len(metric.values) != episodes or not all(0 <= each <= 100 for each in scores):
+            raise FsrsError(f"{path} is not a record: it needs {episodes} percentages of {ranked}.")
         return record
 
     @cached_property

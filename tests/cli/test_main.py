@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fsrs.cli.main import main
-from tests.helpers import coco, scene, write, write_coco
+from tests.helpers import ROOT, coco, scene, write, write_coco
 
 TOY = "run --method msffdet --dataset toy"
 CLASSIFY = "run --method protonet --dataset toy --episodes 2"
@@ -90,7 +90,10 @@ def test_a_mistake_exits_with_2_and_one_message(command, message, capsys):
     assert message in captured.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("command", [["--help"], ["list"], ["data", "toy"]])
+@pytest.mark.parametrize(
+    "command",
+    [["--help"], ["list"], ["data", "toy"], ["leaderboard", str(ROOT / "leaderboards"), "--check"]],
+)
 def test_light_commands_do_not_import_torch(command):
     code = f"import sys, fsrs.cli.main as m; sys.exit(m.main({command}) or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -93,6 +93,7 @@ def test_a_malformed_record_is_named_and_the_rest_rank(capsys):
         "future": good | {"format": 99},
         "protocol": good | {"protocol": {"id": 3}},
         "short": good | {"metrics": {"nap": {"mean": 1, "ci95": 1, "values": [1]}}},
+        "huge": good | {"metrics": {"nap": {"mean": 1, "ci95": 1, "values": [1, 1e308]}}},
         "nan": good | {"metrics": {"nap": {"mean": float("nan"), "ci95": 1, "values": [1, 2]}}},
     }
     for name, content in broken.items():
