@@ -71,12 +71,14 @@ class Chips:
                 1,
             )
         pixels, corners = scene.picture.pixels(scale), corners * scale
+        centre = (low + high) / 2 * scale
         zoom = self.side / ((high - low).max() + 2 * CONTEXT * (self.frame == "context")) / scale
         if self.frame == "object":
             start = np.floor(corners[0]).astype(int).clip(0, np.array(pixels.shape[1::-1]) - 1)
             stop = np.maximum(np.ceil(corners[1]).astype(int), start + 1)
             pixels, corners = pixels[start[1] : stop[1], start[0] : stop[0]], corners - start
-        return pixels, corners.reshape(1, 4), corners.mean(0), zoom
+            centre -= start
+        return pixels, corners.reshape(1, 4), centre, zoom
 
     def _mask(self, edges: Floats) -> Pixels:
         left, top = np.floor(edges[0, :2]).astype(int).clip(0)

@@ -88,7 +88,7 @@ def test_a_pre_empted_suite_resumes_and_scores_as_a_local_one(cluster, monkeypat
         episodes = 10
         [[grid]]
         queries = [2, 3]
-        settings.base.steps = 1200
+        settings.base.steps = 2000
         [[grid]]
         settings = { base.lr = 1e30, base.steps = 9 }
         """,
@@ -100,7 +100,8 @@ def test_a_pre_empted_suite_resumes_and_scores_as_a_local_one(cluster, monkeypat
         )
         job = ask("squeue", "-h", "-t", "running", "-o", "%i")
         assert len(ask("squeue", "-h", "-n", "fsrs-fit", "-o", "%i").split()) == 2
-        ask("scontrol", "requeue", job)
+        # The warning that Slurm sends before a time limit or a pre-emption.
+        ask("scancel", "--signal=USR2", job)
         until(lambda: ask("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
         ask("scontrol", "update", f"JobId={job}", "StartTime=now")
         cells = running.result()
