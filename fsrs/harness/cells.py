@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from fsrs.data.catalogue import load_dataset
@@ -75,6 +75,6 @@ def plan(runs: Sequence[RunOptions]) -> list[Cell]:
 
     cells: dict[object, Cell] = {}
     for cell in map(Cell, track(runs, "Planning")):
-        cell.attempt(lambda: prepare(cell))  # noqa: B023
+        cell.attempt(partial(prepare, cell))
         cells.setdefault(tuple(cell.records) or id(cell), cell)
     return list(cells.values())

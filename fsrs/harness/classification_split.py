@@ -99,7 +99,8 @@ def _hold_out(scenes: Sequence[Scene], options: RunOptions) -> tuple[list[Scene]
 def _cut(scenes: Sequence[Scene], classes: Sequence[str], seed: int) -> tuple[Scene, ...]:
     by_class: dict[str, list[Scene]] = {name: [] for name in classes}
     for scene in scenes:
-        by_class.get(scene.label, []).append(scene)
+        if scene.label in by_class:
+            by_class[scene.label].append(scene)
     return tuple(
         own[index]
         for name, own in by_class.items()

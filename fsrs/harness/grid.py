@@ -36,8 +36,9 @@ def read_grid(path: Path, **fixed: Any) -> Grid:
     Raises:
         FsrsError: If the file is malformed, or has more than `MOST_CELLS` cells.
     """
+    text, adapter = read_text(path), TypeAdapter(RunOptions)
     try:
-        content = tomllib.loads(read_text(path))
+        content = tomllib.loads(text)
         content.pop("title", None)
         slurm, blocks = content.pop("slurm", {}), content.pop("grid", [{}])
         if not (isinstance(slurm, dict) and _are_tables(blocks)):
@@ -46,13 +47,13 @@ def read_grid(path: Path, **fixed: Any) -> Grid:
         runs: dict[str, RunOptions] = {}
         for block in map(_singular, blocks):
             for cell in _cells(shared, block, len(runs)):
-                options = TypeAdapter(RunOptions).validate_python(cell | fixed)
+                options = adapter.validate_python(cell | fixed)
                 runs[repr(options)] = options
     except ValidationError as error:
         first = error.errors()[0]
         raise FsrsError(f"{path}: {first['loc'][0]}: {first['msg']}.") from error
     except (FsrsError, tomllib.TOMLDecodeError) as error:
-        raise FsrsError(f"{path}: {error}".replace(f"{path}: {path}", str(path))) from error
+        raise FsrsError(f"{path}: {error}") from error
     return Grid(list(runs.values()), slurm)
 
 

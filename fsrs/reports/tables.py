@@ -32,16 +32,22 @@ METRIC_TITLES = {
 def run_table(records: Sequence["Record"]) -> Table:
     """Tabulate a run's records, one column for each K."""
     first = records[0]
+    # A class can be large enough for the episodes of one K alone.
+    keys = [
+        key for each in records for key, metric in each.metrics.items() if metric.mean is not None
+    ]
     titles = {key: METRIC_TITLES[key] for key in first.metrics if key in METRIC_TITLES}
-    for key in first.metrics:
+    for key in keys:
         metric, _, name = key.partition("/")
         novel = name in first.protocol["novel"]
-        if name and any(each.metrics[key].mean is not None for each in records):
-            if metric == "ap":
-                titles[key] = f"AP {name}" + "*" * novel
-            elif novel == (metric == "accuracy"):
-                titles[key] = name + "*" * novel
-    rows = [[title, *(str(each.metrics[key]) for each in records)] for key, title in titles.items()]
+        if metric == "ap":
+            titles[key] = f"AP {name}" + "*" * novel
+        elif name and novel == (metric == "accuracy"):
+            titles[key] = name + "*" * novel
+    rows = [
+        [title, *(each.metrics.get(key, "n/a") for each in records)]
+        for key, title in titles.items()
+    ]
     rows += [
         ["Params (M)", *(f"{each.cost.params / 1e6:.2f}" for each in records)],
         ["FPS", *(f"{each.cost.fps:.1f}" for each in records)],

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fsrs.cli.main import main
-from tests.helpers import ROOT, coco, scene, write, write_coco
+from tests.helpers import ROOT, coco, scene, write, write_coco, write_folders
 
 TOY = "run --method msffdet --dataset toy"
 CLASSIFY = "run --method protonet --dataset toy --episodes 2"
@@ -21,6 +21,14 @@ def test_json_is_alone_on_standard_output(plugins, capsys):
     captured = capsys.readouterr()
     assert [each["protocol"]["shots"] for each in json.loads(captured.out)] == [3, 5]
     assert "K=3: nAP 0.0 ± 0.0" in captured.err
+
+
+def test_base_classes_that_fill_the_episodes_of_one_k_only(plugins, capsys):
+    write_folders("set", {"a": 9, "b": 9, "c": 15, "d": 15})
+    command = "run --method colour --dataset set --novel a b --ways 2 --queries 1 --episodes 9"
+    (row,) = (line for line in output(capsys, command).splitlines() if line.split()[:1] == ["c"])
+    assert "±" in row
+    assert row.split()[-1] == "n/a"
 
 
 def test_list_and_data(capsys):
