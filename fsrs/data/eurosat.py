@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fsrs.data.download import Archive, install
-from fsrs.data.folders import list_images, read_folders
+from fsrs.data.download import Archive
+from fsrs.data.folders import fetch_folders
 from fsrs.data.imagery import RGB
 from fsrs.data.scenes import Dataset
 from fsrs.errors import FsrsError, abridge
@@ -67,10 +67,7 @@ def as_eurosat(folders: Dataset) -> Dataset | None:
 
 
 def _load(folder: Path, archive: Archive, name: str) -> Dataset:
-    if not (listing := list_images(folder)):
-        install(archive, folder)
-        listing = list_images(folder)
-    folders = read_folders(folder, listing)
+    folders = fetch_folders(folder, archive)
     dataset = as_eurosat(folders)
     if dataset is None or dataset.name != name:
         raise FsrsError(

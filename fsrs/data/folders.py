@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fsrs.data.bands import BandPicture, count_bands
+from fsrs.data.download import Archive, install
 from fsrs.data.imagery import RGB, FilePicture
 from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
 from fsrs.errors import FsrsError, abridge
@@ -81,6 +82,14 @@ def read_folders(top: Path, listing: Listing) -> Dataset:
         notes.append(f"Images outside the class folders are not read: {abridge(strays)}.")
     classes = {folder: parts[-1] for folder, parts in names.items()}
     return labelled_folders(top.resolve().name, listing, classes, categories, notes)
+
+
+def fetch_folders(top: Path, archive: Archive) -> Dataset:
+    """Read class folders, installing them from an archive if there are no images yet."""
+    if not (listing := list_images(top)):
+        install(archive, top)
+        listing = list_images(top)
+    return read_folders(top, listing)
 
 
 def labelled_folders(

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fsrs.data.download import Archive, install
-from fsrs.data.folders import list_images, read_folders
+from fsrs.data.download import Archive
+from fsrs.data.folders import fetch_folders
 from fsrs.data.scenes import Dataset
 from fsrs.errors import FsrsError, abridge
 
@@ -31,10 +31,7 @@ ARCHIVE = Archive(
 
 def load_patternnet(folder: Path) -> Dataset:
     """PatternNet: 30,400 aerial scenes of 38 classes, split 19/19; downloads on first use."""
-    if not (listing := list_images(folder)):
-        install(ARCHIVE, folder)
-        listing = list_images(folder)
-    folders = read_folders(folder, listing)
+    folders = fetch_folders(folder, ARCHIVE)
     if foreign := sorted(set(folders.classes) - set(CLASSES)):
         raise FsrsError(f"{folder} has classes that PatternNet lacks: {abridge(foreign)}.")
     return as_patternnet(folders)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fsrs.batches import batches
 from fsrs.data.detections import Detections
 from fsrs.data.scenes import Examples
 from fsrs.harness.loop import Loop
@@ -63,11 +64,9 @@ def check(
 
     def predict(loop: Loop, predictor: Predictor, size: int = QUERIES) -> list[Any]:
         found: list[Any] = []
-        for start in range(0, len(images), size):
+        for batch in batches(images, size):
             with loop.runtime.inference(), loop.runtime.seeded(0):
-                found.extend(
-                    predictor(loop.method.encode(loop.model, images[start : start + size]))
-                )
+                found.extend(predictor(loop.method.encode(loop.model, batch)))
         return found
 
     predictor = first.adapt(episode, "Adapting").predictor
