@@ -8,10 +8,13 @@ from typing import Any
 
 _HOMES = {
     "FsrsError": "fsrs.errors",
+    "Model": "fsrs.mapping.model",
     "RunOptions": "fsrs.harness.options",
     "available": "fsrs.registry",
     "check": "fsrs.harness.check",
+    "fit": "fsrs.mapping.fit",
     "leaderboard": "fsrs.reports.leaderboard",
+    "predict": "fsrs.mapping.apply",
     "publish": "fsrs.reports.tracking",
     "run": "fsrs.harness.run",
     "score": "fsrs.harness.score",

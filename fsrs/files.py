@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,16 @@ def require_writable(folder: Path, setting: str) -> None:
 def safe_name(text: str) -> str:
     """Reduce a user's text to something that can be part of a file name."""
     return re.sub(r"[^\w-]+", "_", text)[-60:]
+
+
+def spelt(name: str) -> str:
+    """Spell a name alike on every system: macOS stores accents apart from letters."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def csv_cell(value: object) -> object:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[-=+@]", value) else value
 
 
 def is_hidden(path: Path) -> bool:

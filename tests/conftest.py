@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,10 @@ import torch
 from hypothesis import settings
 
 from fsrs.data.toy import load_toy
+from fsrs.errors import FsrsError
+from fsrs.nn.backbone import Backbone
 from fsrs.nn.runtime import Runtime
+from fsrs.nn.tokens import DINOV2, Tokens
 from tests.helpers import PLUGINS
 
 settings.register_profile("fsrs", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -34,6 +38,25 @@ def real():
         return Path(REAL_DATA, name)
 
     return find
+
+
+@pytest.fixture(scope="session")
+def weights_for():
+    """Skip a test of a method whose pretrained weights cannot be had."""
+
+    @cache
+    def failure():
+        try:
+            Tokens(DINOV2, [1]).load_weights("pretrained")
+            Backbone("resnet18.a1_in1k", [16]).load_weights("pretrained")
+        except FsrsError as error:
+            return str(error)
+
+    def require(method):
+        if method.startswith("dinov2") and failure():
+            pytest.skip(f"needs pretrained weights: {failure()}")
+
+    return require
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from fsrs.seeds import generator
 ROOT = Path(__file__).parents[1]
 PLUGINS = {
     name.lower(): f"tests.plugins:{name}"
-    for name in ("Spy", "Plain", "Colour", "Position", "Crashing")
+    for name in ("Spy", "Plain", "Blobs", "Colour", "Position", "Crashing")
 }
 BRIEF = {"base.steps": 3, "tune.steps": 2}
 
@@ -30,6 +30,14 @@ def configured(name, runtime, recipe="quick", dataset="toy", **settings):
 
 def noise(key, height=64, width=64):
     return generator(key).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+def painted(boxes, height, width):
+    """A dark scene with boxes in red and yellow by turns."""
+    pixels = 10 + noise("sea", height, width) // 8
+    for number, (left, top, right, bottom) in enumerate(boxes):
+        pixels[top:bottom, left:right] = 240, 20 + 220 * (number % 2), 20
+    return pixels
 
 
 def scene(scene_id, *names):

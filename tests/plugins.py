@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from fsrs.config import Config
 from fsrs.data.detections import Detections
@@ -55,6 +56,25 @@ class OneBox(Predictor):
         CALLS.append(("predict", queries))
         box = np.array([[0.0, 2, 5, 9]])
         return [Detections(box, np.ones(1), np.zeros(1, int), capped=self.capped) for _ in queries]
+
+
+class Blobs(Spy):
+    """Finds each bright patch of one shade, exactly."""
+
+    def adapt(self, model, support, job):
+        CALLS.append(("adapt", support))
+        return BrightPatches()
+
+
+class BrightPatches(Predictor):
+    def forward(self, queries):
+        (image,) = queries
+        CALLS.append(("predict", image.shape[:2]))
+        bright, striped = image[..., 0] > 127, image[..., 1] > 127
+        shades = (ndimage.label(bright & shade)[0] for shade in (striped, ~striped))
+        patches = [each for shade in shades for each in ndimage.find_objects(shade)]
+        boxes = np.reshape([(x.start, y.start, x.stop, y.stop) for y, x in patches], (-1, 4))
+        return [Detections(boxes.astype(float), np.ones(len(boxes)), np.zeros(len(boxes), int))]
 
 
 class Colour(Method):

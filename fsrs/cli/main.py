@@ -142,15 +142,103 @@ def list_(*, as_json: Json = False) -> None:
 
 
 @app.command
-def data(dataset: str, *, data_dir: Path | None = None, as_json: Json = False) -> None:
-    """Find or download a dataset, verify it and count it by class.
+def data(
+    dataset: str,
+    *,
+    bands: list[str] | None = None,
+    sheet: Path | None = None,
+    data_dir: Path | None = None,
+    as_json: Json = False,
+) -> None:
+    """Find or download a dataset, verify it, count it by class and draw a contact sheet.
 
     Args:
-        dataset: A dataset's name, a COCO file, class folders, or a known dataset's folder.
+        dataset: A dataset's name, or a folder, a zip file or a label file.
+        bands: The bands to read, by name or number.
+        sheet: The .png or .jpg for the contact sheet. Default: one in the cache.
         data_dir: The folder of named datasets. Default: FSRS_DATA.
         as_json: Print JSON, and nothing else.
     """
-    _show(lambda: fsrs.survey(dataset, data_dir), tables.survey_table, as_json)
+    survey = partial(fsrs.survey, dataset, data_dir, bands=bands or (), sheet=sheet)
+    _show(survey, tables.survey_table, as_json)
+
+
+@app.command
+def fit(
+    *,
+    examples: str,
+    out: Path,
+    method: str | None = None,
+    base: str | None = None,
+    bands: list[str] | None = None,
+    backbone: str | None = None,
+    recipe: str | None = None,
+    settings: Settings = None,
+    seed: int = 0,
+    device: str = "auto",
+    precision: str = "auto",
+    data_dir: Path | None = None,
+    as_json: Json = False,
+) -> None:
+    """Make a model from a few labelled examples.
+
+    Args:
+        examples: Class folders, or images with COCO, Pascal VOC, YOLO, DOTA or GeoJSON labels.
+        out: The folder for the model.
+        method: A method's name; see `fsrs list`. Default: one that suits the labels.
+        base: A dataset or an earlier model to build on. A detector keeps its classes too.
+        bands: The bands to read, by name or number.
+        backbone: A timm model name. Default: the recipe's.
+        recipe: quick, standard or paper. Default: the base dataset's, or else standard.
+        settings: Changes to the method's config, each as KEY=VALUE.
+        seed: Seeds the training.
+        device: auto, cpu, cuda, cuda:N or mps.
+        precision: auto, bfloat16 or float32.
+        data_dir: The folder of named datasets. Default: FSRS_DATA.
+        as_json: Print JSON, and nothing else.
+    """
+    changes = ({"backbone": backbone} if backbone else {}) | _pairs("--set", settings)
+    what = {"method": method, "base": base, "bands": bands or (), "recipe": recipe, "seed": seed}
+    where = {"device": device, "precision": precision, "data_dir": data_dir}
+    make = partial(fsrs.fit, examples, out, settings=changes, **what, **where)
+    _show(lambda: make().manifest, tables.model_table, as_json)
+
+
+@app.command
+def predict(
+    model: Path,
+    *images: Path,
+    out: Path,
+    threshold: float | None = None,
+    classes: list[str] | None = None,
+    bands: list[str] | None = None,
+    zoom: float | None = None,
+    tile: int | None = None,
+    preview: Path | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    as_json: Json = False,
+) -> int:
+    """Apply a model to images of any size. Exits with 1 if some of them cannot be used.
+
+    Args:
+        model: The folder that `fsrs fit` wrote.
+        images: Files, and folders that hold them at any depth.
+        out: A .geojson, COCO .json or .csv file.
+        threshold: The lowest score that is kept. Default: the model's.
+        classes: The classes that are kept. Default: all.
+        bands: The bands to read, by name or number. Default: those of the examples.
+        zoom: Resize images by this factor, and not to the examples' ground resolution.
+        tile: A tile's side in pixels. For a classifier, 0 labels each image whole.
+        preview: A .png or .jpg of the first images with their boxes.
+        device: auto, cpu, cuda, cuda:N or mps.
+        precision: auto, bfloat16 or float32.
+        as_json: Print JSON, and nothing else.
+    """
+    kept = {"threshold": threshold, "classes": classes or (), "preview": preview}
+    read = {"bands": bands or (), "zoom": zoom, "tile": tile}
+    apply = partial(fsrs.predict, model, images, out, device=device, precision=precision)
+    return bool(_show(lambda: apply(**kept, **read), tables.prediction_table, as_json)["failed"])
 
 
 @app.command
@@ -199,5 +287,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"fsrs: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("fsrs: interrupted. The same command resumes.", file=sys.stderr)
+        print("fsrs: interrupted. Run the same command again: training resumes.", file=sys.stderr)
         return 130

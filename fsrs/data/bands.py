@@ -1,25 +1,23 @@
-"""TIFFs with deep samples or many bands, and the choice of bands by name."""
+"""Chips with deep samples or many bands, and the choice of bands by name or number."""
 
 import copy
-import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from fsrs.data.imagery import RGB, FilePicture, Pixels, unreadable
+from fsrs.data.imagery import RGB, FilePicture
+from fsrs.data.raster import find_bands, is_tiff, open_raster
 from fsrs.data.scenes import Dataset
-from fsrs.errors import FsrsError, unknown
+from fsrs.data.sources import Source, Values, open_image
+from fsrs.errors import FsrsError
+from fsrs.progress import say
 from fsrs.seeds import digest
 
 
 class BandPicture(FilePicture):
-    """A TIFF of ``count`` bands, read with its values and its sample type unchanged."""
+    """A file of ``count`` bands, read with its values and its sample type unchanged."""
 
     def __init__(self, path: Path, count: int) -> None:
         super().__init__(path, by_pixels=True)
@@ -37,65 +35,61 @@ class BandPicture(FilePicture):
         picture.chosen = [self.chosen[position] for position in positions]
         return picture
 
-    def decode(self) -> Pixels:
-        with _opened(self.path) as raster:
-            if raster.count != self.count:
+    @contextmanager
+    def open(self) -> Iterator[Source]:
+        with open_raster(self.path) as raster:
+            if raster.file.count != self.count:
                 raise FsrsError(
-                    f"{self.path} has {raster.count} bands, but its dataset has {self.count}. "
-                    "Give every image the same bands."
+                    f"{self.path} has {raster.file.count} bands, but the examples or the dataset "
+                    f"have {self.count}. Give every image the same bands."
                 )
-            pixels = np.moveaxis(raster.read([band + 1 for band in self.chosen]), 0, 2)
-        if not np.isfinite(pixels).all():
-            raise FsrsError(f"{self.path} holds NaN or infinite values. Fill them, or remove it.")
-        return pixels
+            yield Values(raster, self.chosen)
 
 
 def count_bands(path: Path) -> int | None:
-    """Count a TIFF's bands, or return None for an image that is 8-bit grey, RGB or RGBA."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return None
-    with _opened(path) as raster:
-        colours = sum(kind.name != "alpha" for kind in raster.colorinterp)
-        return None if raster.dtypes[0] == "uint8" and colours in (1, 3) else raster.count
+    """Count a file's bands, or return None for an image that is 8-bit grey, RGB or RGBA."""
+    with open_image(path) as source:
+        if not source.conversion():
+            return None
+    with open_raster(path) as raster:
+        return raster.file.count
 
 
 def choose_bands(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Keep the named bands, in the order given. ``b4`` and ``B04`` are one name."""
-    known = {_plain(name): position for position, name in enumerate(dataset.bands)}
-    for name in names:
-        if _plain(name) not in known:
-            raise unknown(f"band of {dataset.name}", name, dataset.bands)
-    positions = [known[_plain(name)] for name in names]
-    bands = tuple(dataset.bands[position] for position in positions)
-    if bands in ((), dataset.bands):
+    """Keep the named bands, in the order given, and state how scenes become colours."""
+    pictures = [scene.picture for scene in dataset.scenes]
+    if pictures and isinstance(pictures[0], BandPicture):
+        return _choose_values(dataset, pictures[0], names) if names else dataset
+    files = [each for each in pictures if isinstance(each, FilePicture)]
+    conversions = {each.path: each.facts.conversion for each in files if each.facts.conversion}
+    if names and tuple(name.casefold() for name in names) != RGB:
+        if not any(each.facts.windowed or is_tiff(each.path) for each in files):
+            raise FsrsError(f"{dataset.name} is plain RGB. --bands is for multi-band images.")
+        scenes = tuple(replace(each, picture=copy.copy(each.picture)) for each in dataset.scenes)
+        dataset, conversions = replace(dataset, scenes=scenes), {}
+        for picture in (each.picture for each in scenes if isinstance(each.picture, FilePicture)):
+            picture.bands = tuple(names)
+            with picture.open() as source:
+                conversions[picture.path] = source.conversion() or f"bands {' '.join(names)}"
+    if not conversions:
         return dataset
-    if dataset.bands == RGB:
-        raise FsrsError(f"{dataset.name} is plain RGB. --bands is for multi-band images.")
-    if len(set(bands)) < len(bands):
+    (path, conversion), *others = conversions.items()
+    note = f"{path.name} is read with {conversion}."
+    note += f" {len(others)} more images are converted, each by its own values." * bool(others)
+    say(note)
+    return replace(dataset, notes=(*dataset.notes, note))
+
+
+def _choose_values(dataset: Dataset, first: BandPicture, names: Sequence[str]) -> Dataset:
+    with open_raster(first.path) as raster:
+        stated = raster.names()
+    known = {name: first.chosen.index(i) for name, i in stated.items() if i in first.chosen}
+    known |= {name: position for position, name in enumerate(dataset.bands)}
+    positions = find_bands(names, known, dataset.name)
+    if len(set(positions)) < len(positions):
         raise FsrsError(f"--bands {' '.join(names)} repeats a band. Name each once.")
     scenes = []
     for scene in dataset.scenes:
         assert isinstance(scene.picture, BandPicture)
         scenes.append(replace(scene, picture=scene.picture.choose(positions)))
-    return replace(dataset, scenes=tuple(scenes), bands=bands)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", name.casefold())
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    import rasterio
-
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    try:
-        # Listing a folder of thousands of files at every opening would take most of the time.
-        # One driver only: others, such as VRT, follow paths and addresses written in the file.
-        with (
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
-            rasterio.open(path.absolute(), driver="GTiff") as raster,
-        ):
-            yield raster
-    except rasterio.errors.RasterioError as error:
-        raise unreadable(path, str(error).rstrip(".")) from error
+    return replace(dataset, scenes=tuple(scenes), bands=tuple(dataset.bands[i] for i in positions))

@@ -1,5 +1,6 @@
 """COCO JSON: annotation files, and detections in the results format."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,6 +35,11 @@ class CocoImage:
 class _Category:
     id: Id
     name: Id
+    supercategory: Any = None
+
+    @property
+    def label(self) -> str:
+        return unicodedata.normalize("NFC", str(self.name).strip())
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,17 +84,21 @@ class CocoFile:
     Attributes:
         path: The file.
         classes: Class names, in the file's order.
+        parents: Names that only head other categories, as a Roboflow project's does.
         images: Its images, by id.
         objects: Each image's objects, by the image's id.
     """
 
     def __init__(self, path: Path) -> None:
-        truth = _parse(_Truth, read_json(path, _without_outline), path, "annotations")
+        truth = parse(_Truth, read_json(path, _without_outline), path, "COCO annotations")
         _require_unique(path, "image", (image.id for image in truth.images))
         _require_unique(path, "category", (category.id for category in truth.categories))
         self.path = path
-        self._names = {category.id: str(category.name).strip() for category in truth.categories}
+        self._names = {category.id: category.label for category in truth.categories}
         self.classes = tuple(dict.fromkeys(self._names.values()))
+        self.parents = {str(each.supercategory) for each in truth.categories} - {
+            each.label for each in truth.categories if each.supercategory != "none"
+        }
         self.images = {image.id: image for image in truth.images}
         self.objects: dict[Id, list[Object]] = {image_id: [] for image_id in self.images}
         for each in truth.annotations:
@@ -104,9 +114,9 @@ class CocoFile:
         """
         content = read_json(path)
         content = {"annotations": content} if isinstance(content, list) else content
-        results = _parse(_Results, content, path, "detections")
+        results = parse(_Results, content, path, "COCO detections")
         label = {name: index for index, name in enumerate(self.classes)}
-        names = {c.id: str(c.name).strip() for c in results.categories or ()} or self._names
+        names = {c.id: c.label for c in results.categories or ()} or self._names
         rows: dict[Id, list[tuple[float, ...]]] = {image_id: [] for image_id in self.images}
         by_own_id = self._join_images(results.images or [], path)
         for each in results.annotations:
@@ -151,14 +161,15 @@ def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
-def _parse(form: type[T], content: Any, path: Path, kind: str) -> T:
+def parse(form: type[T], content: Any, path: Path, kind: str) -> T:
+    """Give JSON content a form, or say where it departs from it."""
     try:
         return TypeAdapter(form).validate_python(content)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         place = "".join(f"[{part!r}]" for part in first["loc"][:3])
         problem = f"{place}: {first['msg']}" if place else "its top level is of the wrong type"
-        raise FsrsError(f"{path} does not hold COCO {kind}: {problem}.") from error
+        raise FsrsError(f"{path} does not hold {kind}: {problem}.") from error
 
 
 def _require_unique(path: Path, kind: str, ids: Iterable[Id]) -> None:

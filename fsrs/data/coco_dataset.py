@@ -2,69 +2,84 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from fsrs.data.coco import CocoFile, slashed
 from fsrs.data.imagery import FilePicture
-from fsrs.data.scenes import Dataset, Scene
+from fsrs.data.listing import list_images, name_key, role
+from fsrs.data.scenes import Dataset, Scene, count_objects
 from fsrs.errors import FsrsError, abridge
-from fsrs.files import find
-
-_ROLE = re.compile(r"(?<![a-z])(train|val|test)(?:ing|val|id|idation)?(?![a-z])")
+from fsrs.files import spelt
 
 
-def find_coco(path: Path) -> list[Path]:
-    """List the JSON files that a path stands for: itself, or those at or just below it."""
-    if path.is_file():
-        return [path]
-    return find(path, "*.json", "*/*.json", "*/[aA]nnotations/*.json")
-
-
-def read_coco(path: Path) -> Dataset:
-    """Read one COCO file, or a folder with one for training and one for testing.
+def read_coco(path: Path, paths: list[Path]) -> Dataset:
+    """Read one COCO file, or a folder's files for training and for testing.
 
     Of one file's images, every fourth by name is for testing. Among several files, ``train``,
     ``val`` and ``test`` in their paths give the split; ``val`` stands in for a missing ``test``.
     """
-    paths = find_coco(path)
     notes = []
     if len(paths) == 1:
         files = [CocoFile(paths[0])]
         scenes = _scenes(files[0])
         test = scenes[3::4]
     else:
-        chosen = _train_and_test(path, paths)
-        if unread := [str(each.relative_to(path)) for each in paths if each not in chosen]:
+        chosen = _by_role(path, paths)
+        if unread := [str(each.relative_to(path)) for each in paths if each not in chosen.values()]:
             notes.append(f"Not read: {abridge(unread)}.")
-        files = [CocoFile(each) for each in chosen]
-        train, test = (
-            [replace(scene, id=f"{role}/{scene.id}") for scene in _scenes(file)]
-            for role, file in zip(("train", "test"), files, strict=True)
-        )
-        scenes = train + test
+        files = [CocoFile(each) for each in chosen.values()]
+        scenes = [
+            replace(scene, id=f"{part}/{scene.id}")
+            for part, file in zip(chosen, files, strict=True)
+            for scene in _scenes(file)
+        ]
+        test = [scene for scene in scenes if scene.id.startswith("test/")]
+    used = count_objects(scenes)
+    names = (n for file in files for n in file.classes if used[n] or n not in file.parents)
     return Dataset(
         name=path.resolve().stem if path.is_file() else path.resolve().name,
-        classes=tuple(dict.fromkeys(name for file in files for name in file.classes)),
+        classes=tuple(dict.fromkeys(names)),
         scenes=tuple(scenes),
         test=frozenset(scene.id for scene in test),
         notes=tuple(notes),
     )
 
 
-def _train_and_test(folder: Path, paths: list[Path]) -> list[Path]:
-    roles: dict[str, list[Path]] = {"train": [], "val": [], "test": []}
+def _by_role(folder: Path, paths: list[Path]) -> dict[str, Path]:
+    roles: dict[str | None, list[Path]] = {}
     for path in paths:
-        if match := _ROLE.search(str(path.relative_to(folder)).lower()):
-            roles[match[1]].append(path)
-    train, test = roles["train"], roles["test"] or roles["val"]
+        roles.setdefault(role(str(path.relative_to(folder))), []).append(path)
+    train, val, test = (roles.get(name, []) for name in ("train", "val", "test"))
+    val, test = (val, test) if test else ([], val)
     if len(train) != 1 or len(test) != 1:
         names = abridge(str(path.relative_to(folder)) for path in paths)
         raise FsrsError(
             f"{folder} holds several JSON files ({names}), but not exactly one for train and one "
             "for test or val. Name the annotation file itself."
         )
-    return train + test
+    return {"train": train[0], "test": test[0]} | ({"val": val[0]} if len(val) == 1 else {})
+
+
+def _by_loose_name(root: Path) -> Callable[[str], Path | None]:
+    """Find an image anywhere below a folder, whatever its case and accents, if only one fits."""
+
+    @cache
+    def index() -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for folder, names in list_images(root).items():
+            for name in names:
+                found.setdefault(name_key(name), []).append(folder / name)
+        return found
+
+    def look_up(name: str) -> Path | None:
+        matches = index().get(name_key(Path(name).name), [])
+        whole = [each for each in matches if name_key(each.as_posix()).endswith(name_key(name))]
+        return next((each[0] for each in (whole, matches) if len(each) == 1), None)
+
+    return look_up
 
 
 def _scenes(file: CocoFile) -> list[Scene]:
@@ -73,15 +88,16 @@ def _scenes(file: CocoFile) -> list[Scene]:
     roots = [here, here.parent] if here.name.lower() == "annotations" else [here]
     below = "", subset, f"images/{subset}", "images", "data"
     folders = [root / each for root in roots for each in below if (root / each).is_dir()]
-    scenes, paths = [], []
+    scenes, paths, loosely = [], [], _by_loose_name(roots[-1])
     for image in file.images.values():
         if not (name := slashed(image.file_name)):
             raise FsrsError(f"{file.path}: the image with id {image.id} needs a file_name.")
         candidates = (folder / each for each in (name, Path(name).name) for folder in folders)
-        paths.append(next((each for each in candidates if each.is_file()), here / name))
+        exact = next((each for each in candidates if each.is_file()), None)
+        paths.append(exact or loosely(name) or here / name)
         size = (image.width, image.height) if image.width and image.height else None
         # An absolute path would tie the shots to one machine, and put its folders in records.
-        scene_id = Path(name).name if re.match(r"/|[A-Za-z]:/", name) else name
+        scene_id = spelt(Path(name).name if re.match(r"/|\.\./|[A-Za-z]+:/", name) else name)
         objects = tuple(file.objects[image.id])
         source = f"{file.path.name} for {scene_id}"
         scenes.append(Scene(scene_id, FilePicture(paths[-1], size), objects, source))

@@ -28,3 +28,9 @@ class Detections:
         """Return the detections for the same image, resized by a factor."""
         proposals = None if self.proposals is None else self.proposals * factor
         return replace(self, boxes=self.boxes * factor, proposals=proposals)
+
+    def where(self, kept: NDArray[Any]) -> Self:
+        """Keep the detections that a mask or a list of indices chooses."""
+        return replace(
+            self, boxes=self.boxes[kept], scores=self.scores[kept], labels=self.labels[kept]
+        )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fsrs.data.folders import by_stem
+from fsrs.data.listing import by_stem
 from fsrs.data.scenes import Dataset
 from fsrs.data.voc import read_ids, read_scenes
 from fsrs.errors import FsrsError, abridge

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fsrs.data.folders import by_stem
 from fsrs.data.imagery import FilePicture
 from fsrs.data.index import read_each
+from fsrs.data.listing import by_stem
 from fsrs.data.scenes import Box, Dataset, Object, Scene, plain_name
 from fsrs.data.xml_labels import XML, coordinates, read_xml
 from fsrs.errors import FsrsError, abridge
@@ -106,6 +106,7 @@ def _read_objects(path: Path) -> list[tuple[str, Box]]:
             raise FsrsError(f"{path}, object {number}: {name!r} is no FAIR1M class. Correct it.")
         if {len(corner) for corner in corners} != {2}:
             raise FsrsError(f"{path}, object {number}: its points must each be x,y. Correct them.")
-        xs, ys = (coordinates(axis, path, number) for axis in zip(*corners, strict=True))
+        place = f"{path}, object {number}"
+        xs, ys = (coordinates(axis, place) for axis in zip(*corners, strict=True))
         objects.append((plain_name(name), (min(xs), min(ys), max(xs), max(ys))))
     return objects

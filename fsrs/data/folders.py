@@ -1,52 +1,16 @@
 """Class folders: ``CLASS/image``, or ``CATEGORY/CLASS/image``."""
 
-import filecmp
 import os
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fsrs.data.bands import BandPicture, count_bands
 from fsrs.data.download import Archive, install
 from fsrs.data.imagery import RGB, FilePicture
+from fsrs.data.listing import PARTS, Listing, list_images
 from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
 from fsrs.errors import FsrsError, abridge
-from fsrs.files import find, is_hidden
-
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
-PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-MOST_FOLDERS = 100_000
-
-Listing = Mapping[Path, Sequence[str]]
-"""The names of the images in each folder that holds any."""
-
-
-def list_images(top: Path) -> dict[Path, list[str]]:
-    """Find the images at or below a folder, through links too, but without hidden files."""
-    listing, seen = {}, set()
-    for folder, below, files in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            below.clear()
-            continue
-        seen.add(real)
-        if len(seen) > MOST_FOLDERS:
-            raise FsrsError(f"{top} holds over {MOST_FOLDERS} folders. Name the dataset's own.")
-        below[:] = sorted(name for name in below if not is_hidden(Path(name)))
-        images = [name for name in files if name[0] != "." and name.lower().endswith(SUFFIXES)]
-        if images:
-            listing[Path(folder)] = sorted(images)
-    return listing
-
-
-def by_stem(folders: Iterable[Path]) -> dict[str, Path]:
-    """Find the images directly in some folders, by their names without the suffix."""
-    images: dict[str, Path] = {}
-    for path in (path for folder in folders for path in find(folder, "*")):
-        if path.suffix.lower() in SUFFIXES and images.setdefault(path.stem, path) != path:
-            twin = images[path.stem]
-            if not filecmp.cmp(twin, path, shallow=False):
-                raise FsrsError(f"One label file could mean {twin} or {path}. Remove one of them.")
-    return images
+from fsrs.files import spelt
 
 
 def read_folders(top: Path, listing: Listing) -> Dataset:
@@ -59,7 +23,7 @@ def read_folders(top: Path, listing: Listing) -> Dataset:
     if len(leaves) < 2:
         raise FsrsError(f"{top} needs at least two folders of images, one for each class.")
     root = Path(os.path.commonpath(leaves))
-    names = {folder: _text(folder.relative_to(root).as_posix()).split("/") for folder in leaves}
+    names = {folder: spelt(folder.relative_to(root).as_posix()).split("/") for folder in leaves}
     notes = []
     if all(len(parts) > 1 and parts[0].lower() in PARTS for parts in names.values()):
         names = {folder: parts[1:] for folder, parts in names.items()}
@@ -110,7 +74,7 @@ def labelled_folders(
         for file in listing[folder]:
             path = folder / file
             picture = BandPicture(path, count) if count else FilePicture(path, by_pixels=True)
-            scenes.append(Scene(_text(f"{prefix}/{file}"), picture, objects))
+            scenes.append(Scene(spelt(f"{prefix}/{file}"), picture, objects))
     return Dataset(
         name=name,
         classes=tuple(sorted(set(classes.values()))),
@@ -121,8 +85,3 @@ def labelled_folders(
         boxes=False,
         bands=tuple(str(band + 1) for band in range(count)) if count else RGB,
     )
-
-
-def _text(name: str) -> str:
-    """Spell a file's name alike on every system: macOS stores accents apart from letters."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

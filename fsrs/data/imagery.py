@@ -2,24 +2,27 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from cachetools import LRUCache, cached
+from PIL import Image
 
+from fsrs.data.index import read_each
+from fsrs.data.sources import RGB as RGB
+from fsrs.data.sources import Pixels as Pixels
+from fsrs.data.sources import Source, open_image
+from fsrs.data.windows import Window
 from fsrs.errors import FsrsError
 from fsrs.files import file_digest
+from fsrs.seeds import digest
 
-Pixels = NDArray[Any]
-"""An image of shape (height, width, bands): 8-bit RGB, unless its dataset names other bands."""
-
-RGB = ("red", "green", "blue")
+MOST_WHOLE = 2**28
+"""The most pixels that are decoded in one piece."""
 CACHE_BYTES = 2**30
 
 _decoded: LRUCache[tuple[str, Any], Pixels] = LRUCache(CACHE_BYTES, lambda image: image.nbytes)
@@ -77,6 +80,10 @@ class Picture(ABC):
     def decode(self) -> Pixels:
         """Return the pixels, bypassing the cache."""
 
+    def crop(self, window: Window) -> Pixels:
+        """Return a window's pixels."""
+        return _whole(self)[window.slices].copy()
+
     def verify(self) -> tuple[int, int]:
         """Check that the picture decodes whole, and return its width and height."""
         height, width = self.decode().shape[:2]
@@ -98,6 +105,12 @@ class Picture(ABC):
         if pixels.nbytes <= _decoded.maxsize:
             _decoded[self.digest, key] = pixels
         return pixels
+
+
+@cached(LRUCache(1), key=lambda picture: picture.digest)
+def _whole(picture: Picture) -> Pixels:
+    """Decode a picture once for a run of its windows."""
+    return picture.decode()
 
 
 def decode_all(pictures: Iterable[Picture]) -> list[Pixels]:
@@ -129,16 +142,21 @@ class Facts(NamedTuple):
     twin: str
     width: int
     height: int
+    windowed: bool
+    conversion: str
 
 
 class FilePicture(Picture):
-    """An 8-bit image file, turned upright as a viewer shows it.
+    """An image file as 8-bit RGB.
 
     Args:
         path: The file.
         stated_size: The width and height that its annotations claim, if they claim any.
         by_pixels: Recognise copies by their pixels, and not only by their bytes.
     """
+
+    bands: tuple[str, ...] = ()
+    """The bands to show, by name. Default: the likeliest."""
 
     def __init__(
         self, path: Path, stated_size: tuple[int, int] | None = None, *, by_pixels: bool = False
@@ -154,16 +172,25 @@ class FilePicture(Picture):
 
     @property
     def digest(self) -> str:
-        return self.facts.digest
+        return digest(self.facts.digest, self.bands) if self.bands else self.facts.digest
 
     @property
     def twin(self) -> str:
         return self.facts.twin
 
+    def open(self) -> AbstractContextManager[Source]:
+        """Open the file."""
+        return open_image(self.path, self.bands)
+
     def decode(self) -> Pixels:
-        with _opened(self.path) as image:
-            ImageOps.exif_transpose(image, in_place=True)
-            return np.asarray(image.convert("RGB"))
+        with self.open() as source:
+            return _decode(source, self.path)
+
+    def crop(self, window: Window) -> Pixels:
+        if not self.facts.windowed:
+            return super().crop(window)
+        with self.open() as source:
+            return source.read(window, window.size)[0]
 
     def verify(self) -> tuple[int, int]:
         width, height = self.facts.width, self.facts.height
@@ -175,34 +202,29 @@ class FilePicture(Picture):
         return width, height
 
 
+def inspect_all(pictures: Sequence[FilePicture], title: str) -> None:
+    """Give pictures their facts, from the index where it has them."""
+    pictures = [each for each in pictures if "facts" not in vars(each)]
+    answers = read_each(title, [(picture.path, picture) for picture in pictures], inspect)
+    for picture, facts in zip(pictures, answers, strict=True):
+        picture.facts = Facts(*facts)
+
+
 def inspect(picture: FilePicture) -> Facts:
     """Read a whole image file, to be sure that it can be read."""
-    if picture.by_pixels:
-        pixels = picture.decode()
-        return Facts(file_digest(picture.path), pixel_digest(pixels)[:24], *pixels.shape[1::-1])
-    with _opened(picture.path) as image:
-        width, height = image.size
-        # Pillow reports a TIFF's size upright already.
-        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
-            width, height = height, width
-        image.draft(None, (1, 1))  # A JPEG is then read whole, at an eighth of its size.
-        image.load()
-    digest = file_digest(picture.path)
-    return Facts(digest, digest, width, height)
+    with picture.open() as source:
+        if picture.by_pixels:
+            pixels = _decode(source, picture.path)
+            twin, size = pixel_digest(pixels)[:24], pixels.shape[1::-1]
+        else:
+            source.check()
+            twin, size = "", source.size
+        conversion = source.conversion()
+    content = file_digest(picture.path)
+    return Facts(content, twin or content, size[0], size[1], source.windowed, conversion)
 
 
-def unreadable(path: Path, reason: object) -> FsrsError:
-    """Describe an image file that cannot be decoded."""
-    return FsrsError(f"Cannot read the image {path}: {reason}. Restore it or remove its labels.")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            # Pillow would clip or truncate deeper samples without a word.
-            if image.mode[0] in "IF" or any(";16" in str(tile[3]) for tile in image.tile):
-                raise FsrsError(f"{path} has over 8 bits a sample. Convert it to 8 bits.")
-            yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise unreadable(path, getattr(error, "strerror", None) or error) from error
+def _decode(source: Source, path: Path) -> Pixels:
+    if source.windowed and source.size[0] * source.size[1] > MOST_WHOLE:
+        raise FsrsError(f"{path} has over {MOST_WHOLE:,} pixels. Cut it into chips.")
+    return source.whole()

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from fsrs.data.folders import Listing, labelled_folders, list_images
+from fsrs.data.folders import labelled_folders
+from fsrs.data.listing import Listing, list_images
 from fsrs.data.scenes import Dataset
 from fsrs.errors import FsrsError, abridge
 

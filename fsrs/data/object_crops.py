@@ -1,6 +1,5 @@
 """A dataset of boxes as a dataset of object crops, cut once and kept on disk."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from fsrs.data.imagery import Picture, Pixels, resize
-from fsrs.data.scenes import WHOLE, Box, Dataset, Object, Scene
+from fsrs.data.scenes import WHOLE, Dataset, Object, Scene
+from fsrs.data.windows import Window
 from fsrs.files import atomic, cache_root
 from fsrs.progress import track
 from fsrs.seeds import digest
 
 LONGEST_SIDE = 256
 """A larger crop is stored shrunk to this."""
-
-Window = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +45,7 @@ def crop_objects(dataset: Dataset) -> Dataset:
     for scene in track(dataset.scenes, "Cropping objects"):
         size = scene.picture.verify()
         objects = [each for each in scene.objects if not each.crowd]
-        pictures = _cut(scene.picture, [_window(each.box, *size) for each in objects])
+        pictures = _cut(scene.picture, [Window.around(each.box, size) for each in objects])
         for number, (each, picture) in enumerate(zip(objects, pictures, strict=True)):
             crops.append(
                 Scene(f"{scene.id}#{number}", picture, labels[each.name], group=scene.picture.twin)
@@ -55,24 +53,19 @@ def crop_objects(dataset: Dataset) -> Dataset:
     return replace(dataset, scenes=tuple(crops), test=frozenset(), boxes=False)
 
 
-def _window(box: Box, width: int, height: int) -> Window:
-    left, top = (max(math.floor(edge), 0) for edge in box[:2])
-    return left, top, min(math.ceil(box[2]), width), min(math.ceil(box[3]), height)
-
-
 def _cut(scene: Picture, windows: list[Window]) -> list[CropPicture]:
     file = cache_root() / "crops" / f"{digest(scene.digest, windows, LONGEST_SIDE)}.rgb"
     crops, offset = [], 0
     for window in windows:
-        sides = window[2] - window[0], window[3] - window[1]
+        sides = window.size
         width, height = (max(round(s * min(LONGEST_SIDE / max(sides), 1)), 1) for s in sides)
-        crops.append(CropPicture(f"{scene.digest[:24]}{window}", file, offset, width, height))
+        name = f"{scene.digest[:24]}{tuple(window)}"
+        crops.append(CropPicture(name, file, offset, width, height))
         offset += height * width * 3
     with suppress(FileNotFoundError):
         if not crops or file.stat().st_size == offset:
             return crops
-    pixels = scene.decode()
     with atomic(file) as scratch, scratch.open("wb") as output:
-        for (left, top, right, bottom), crop in zip(windows, crops, strict=True):
-            output.write(resize(pixels[top:bottom, left:right], crop.width, crop.height).tobytes())
+        for window, crop in zip(windows, crops, strict=True):
+            output.write(resize(scene.crop(window), crop.width, crop.height).tobytes())
     return crops

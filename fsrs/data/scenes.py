@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from fsrs.data.imagery import RGB, Picture
+from fsrs.data.windows import Tiling as Tiling
 from fsrs.errors import unknown
 from fsrs.seeds import digest
 
@@ -25,6 +26,11 @@ class Object(NamedTuple):
     box: Box
     crowd: bool = False
 
+    @property
+    def side(self) -> float:
+        """The side of a square with the box's area."""
+        return math.sqrt((self.box[2] - self.box[0]) * (self.box[3] - self.box[1]))
+
     def has_area(self, within: Box = (-math.inf, -math.inf, math.inf, math.inf)) -> bool:
         """Tell whether the box covers any part of a region."""
         left, top, right, bottom = self.box
@@ -39,6 +45,7 @@ class Scene:
     Attributes:
         source: Where the labels are, for messages.
         group: Names the larger scene that this one was cut from, if it was.
+        resolution: Metres a pixel, if its labels state them.
     """
 
     id: str
@@ -46,6 +53,7 @@ class Scene:
     objects: tuple[Object, ...]
     source: str = ""
     group: str = ""
+    resolution: float | None = None
 
     @property
     def label(self) -> str:
@@ -68,10 +76,16 @@ class Scene:
 
 @dataclass(frozen=True)
 class Examples:
-    """The labelled scenes that a method learns from."""
+    """The labelled scenes that a method learns from.
+
+    Attributes:
+        own: The classes of a user's own examples. `Method.adapt` is to learn them from its
+            support, even if base training has a class of that name.
+    """
 
     classes: tuple[str, ...]
     scenes: tuple[Scene, ...]
+    own: tuple[str, ...] = field(default=(), kw_only=True)
 
     def digest(self) -> str:
         """Hash the classes, the pixels and the labels."""
@@ -84,13 +98,6 @@ class Examples:
     @cached_property
     def _digest(self) -> str:
         return digest(self.classes, [(each.picture.digest, each.objects) for each in self.scenes])
-
-
-class Tiling(NamedTuple):
-    """The side of a square patch, and the least that neighbours overlap, in pixels."""
-
-    side: int
-    overlap: int
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,14 @@ class Dataset:
         if len(matches) != 1:
             raise unknown(f"class of {self.name}", name, self.classes)
         return matches[0]
+
+
+def enclosing(points: Sequence[float]) -> Box:
+    """Return the box around x, y, x, y…, rid of the error that converting them has brought."""
+    xs, ys = points[::2], points[1::2]
+    # Adding zero turns −0.0, which would hash differently, into 0.0.
+    left, top, right, bottom = (round(v, 2) + 0.0 for v in (min(xs), min(ys), max(xs), max(ys)))
+    return left, top, right, bottom
 
 
 def plain_name(name: str) -> str:

@@ -1,45 +1,15 @@
 """Large scenes as overlapping patches."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from fsrs.data.imagery import Picture, Pixels
-from fsrs.data.scenes import Object, Scene, Tiling
+from fsrs.data.scenes import Object, Scene
+from fsrs.data.windows import Tiling, Window, windows
 from fsrs.seeds import digest
-
-
-class Window(NamedTuple):
-    """A patch's edges, in its scene's pixels."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-
-def windows(width: int, height: int, tiling: Tiling) -> list[Window]:
-    """Cover a scene row by row. The last patch of a row or a column moves back to fit."""
-    side = tiling.side
-
-    def starts(length: int) -> list[int]:
-        last = max(length - side, 0)
-        return [*range(0, last, side - tiling.overlap), last]
-
-    return [
-        Window(left, top, min(left + side, width), min(top + side, height))
-        for top in starts(height)
-        for left in starts(width)
-    ]
-
-
-@cached(LRUCache(1), key=lambda scene: scene.digest)
-def _whole(scene: Picture) -> Pixels:
-    """Decode a scene once for a run of its patches."""
-    return scene.decode()
 
 
 @dataclass(frozen=True)
@@ -54,20 +24,26 @@ class Patch(Picture):
         return digest(self.scene.digest, self.window)
 
     def decode(self) -> Pixels:
-        left, top, right, bottom = self.window
-        return _whole(self.scene)[top:bottom, left:right].copy()
+        return self.scene.crop(self.window)
+
+    def crop(self, window: Window) -> Pixels:
+        return self.scene.crop(Window(*np.add(window, self.window[:2] * 2).tolist()))
 
     def verify(self) -> tuple[int, int]:
-        return self.window.right - self.window.left, self.window.bottom - self.window.top
+        return self.window.size
 
 
 def tile(scene: Scene, tiling: Tiling) -> list[Scene]:
-    """Cut a labelled scene into patches, in which each object counts exactly once.
+    """Cover a labelled scene with patches."""
+    return cut(scene, windows(*scene.picture.verify(), tiling))
+
+
+def cut(scene: Scene, frames: Sequence[Window]) -> list[Scene]:
+    """Cut windows from a labelled scene, in which each object counts once.
 
     An object belongs to the patch that shows the most of it, and among those to the one whose
     centre is nearest. Other patches that show it have it as a crowd, which is ignored.
     """
-    frames = windows(*scene.picture.verify(), tiling)
     corners = np.array(frames, float).reshape(-1, 1, 2, 2)
     boxes = np.array([each.box for each in scene.objects], float).reshape(-1, 2, 2)
     parts = boxes.clip(corners[:, :, :1], corners[:, :, 1:])
@@ -88,5 +64,6 @@ def tile(scene: Scene, tiling: Tiling) -> list[Scene]:
             )
         )
         name = f"{scene.id}@{frame.left},{frame.top}"
-        patches.append(Scene(name, Patch(scene.picture, frame), objects, scene.source, scene.kin))
+        patch = Patch(scene.picture, frame)
+        patches.append(replace(scene, id=name, picture=patch, objects=objects, group=scene.kin))
     return patches

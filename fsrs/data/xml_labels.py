@@ -24,8 +24,8 @@ def read_xml(path: Path) -> ElementTree.Element:
         raise FsrsError(f"Cannot read {path}: {reason}. Restore or correct it.") from error
 
 
-def coordinates(texts: Iterable[str | None], path: Path, number: int) -> list[float]:
-    """Convert the coordinates of a file's object, counted from one."""
+def coordinates(texts: Iterable[str | None], place: str) -> list[float]:
+    """Convert an object's coordinates, or name the place of one that is no number."""
     values = []
     for text in texts:
         try:
@@ -33,5 +33,5 @@ def coordinates(texts: Iterable[str | None], path: Path, number: int) -> list[fl
         except ValueError:
             values.append(math.nan)
         if not math.isfinite(values[-1]):
-            raise FsrsError(f"{path}, object {number}: {text!r} is not a coordinate. Correct it.")
+            raise FsrsError(f"{place}: {text!r} is not a coordinate. Correct it.")
     return values

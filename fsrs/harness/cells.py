@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fsrs.data.catalogue import load_dataset
 from fsrs.errors import FsrsError
-from fsrs.harness.loop import fit_key
+from fsrs.harness.fitting import fit_key
 from fsrs.harness.options import RunOptions
 from fsrs.harness.records import Record
 from fsrs.harness.setup import set_up
@@ -69,7 +69,8 @@ def plan(runs: Sequence[RunOptions]) -> list[Cell]:
     def prepare(cell: Cell) -> None:
         # The machine that plans need not have the device that runs.
         setup = set_up(replace(cell.options, device="cpu"), load=load)
-        cell.base = fit_key(setup.method, setup.benchmark, cell.options.seed)
+        base, training = setup.benchmark.base, setup.benchmark.training
+        cell.base = fit_key(setup.method, base, training, cell.options.seed)
         cell.code, cell.records = setup.code, setup.record_paths()
         cell.status = "skipped" if cell.is_finished() else "pending"
 

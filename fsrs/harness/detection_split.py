@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 from fsrs.data.lists import Lists
 from fsrs.data.scenes import Dataset, Scene, count_objects
-from fsrs.data.tiling import tile
+from fsrs.data.tiling import cut, tile
+from fsrs.data.windows import Window
 from fsrs.errors import FsrsError, abridge
 from fsrs.harness.novel import choose_novel
 from fsrs.harness.options import RunOptions
+
+LEAST_DIVIDED = 1024
+"""The width from which a scene can give both training and test images."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,16 @@ class Split:
 
 def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) -> Split:
     """Divide a dataset as the options ask. Large scenes are divided whole, and then tiled."""
+    notes = []
     scenes = sorted(dataset.scenes, key=lambda scene: scene.id)
     train = [scene for scene in scenes if scene.id not in dataset.test]
     test = [scene for scene in scenes if scene.id in dataset.test]
     if lists:
         train, test = lists.split()
+    elif not test and all(scene.picture.verify()[0] >= LEAST_DIVIDED for scene in scenes):
+        halves = [_divide(scene) for scene in scenes]
+        train, test = [each[0] for each in halves], [each[1] for each in halves]
+        notes.append("Too few scenes to hold one out: the right quarter of each is tested.")
 
     name, novel, hidden = choose_novel(dataset, options)
     if options.validate:
@@ -43,7 +52,6 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
     if not test:
         raise FsrsError(f"{dataset.name} has too few images for a test set. Add more.")
 
-    notes = []
     tested = {scene.picture.digest for scene in test}
     if copies := [scene.id for scene in train if scene.picture.digest in tested]:
         notes.append(f"Left out of training, as copies of test images: {abridge(copies)}.")
@@ -68,3 +76,9 @@ def split_dataset(dataset: Dataset, options: RunOptions, lists: Lists | None) ->
         test=tuple(scene.keep(classes) for scene in test),
         notes=tuple(notes),
     )
+
+
+def _divide(scene: Scene) -> list[Scene]:
+    width, height = scene.picture.verify()
+    seam = width * 3 // 4
+    return cut(scene, [Window(0, 0, seam, height), Window(seam, 0, width, height)])

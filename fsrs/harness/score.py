@@ -5,8 +5,8 @@ from typing import Any
 
 from fsrs.data.catalogue import dropped_note
 from fsrs.data.coco import CocoFile
-from fsrs.data.coco_dataset import find_coco
 from fsrs.errors import FsrsError
+from fsrs.files import find
 from fsrs.harness.average_precision import score_classes
 from fsrs.harness.detection_metrics import summarise
 from fsrs.progress import say
@@ -24,7 +24,8 @@ def score(truth: str | Path, detections: str | Path) -> dict[str, Any]:
         ``classes``; ``coco_ap``, ``coco_ap50``, ``precision``, ``recall`` and ``f1``. A class
         without a true box scores None. Also the counts of ``images`` and ``detections``.
     """
-    paths = find_coco(Path(truth))
+    top = Path(truth)
+    paths = [top] if top.is_file() else find(top, "*.json", "*/*.json", "*/[aA]nnotations/*.json")
     if len(paths) != 1:
         raise FsrsError(
             f"--truth {truth} stands for {len(paths)} JSON files. Name the COCO annotation file."

@@ -1,6 +1,6 @@
 """A run that is configured and checked, but has trained nothing yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +76,23 @@ def load_method(name: str) -> MethodClass:
     return method
 
 
+def configure(
+    method_class: MethodClass,
+    recipe: str,
+    dataset: str,
+    settings: Mapping[str, Any],
+    runtime: Runtime,
+) -> tuple[Method[Any, Any], str]:
+    """Create a method from a recipe and changes to it, and spell out those changes."""
+    if method_class.task not in BENCHMARKS:
+        raise unknown("task", method_class.task, BENCHMARKS)
+    if recipe not in RECIPES:
+        raise unknown("recipe", recipe, RECIPES)
+    defaults = method_class.config_class().override(method_class.recipe(recipe, dataset))
+    method = method_class(defaults.override(settings), runtime)
+    return method, method.config.differences(defaults)
+
+
 def set_up(
     options: RunOptions,
     method_class: MethodClass | None = None,
@@ -88,10 +105,6 @@ def set_up(
         FsrsError: If an option or the data is wrong.
     """
     method_class = method_class or load_method(options.method)
-    if method_class.task not in BENCHMARKS:
-        raise unknown("task", method_class.task, BENCHMARKS)
-    if options.recipe not in (None, *RECIPES):
-        raise unknown("recipe", str(options.recipe), RECIPES)
     settings = dict(options.settings)
     if options.backbone and settings.setdefault("backbone", options.backbone) != options.backbone:
         raise FsrsError("--backbone and --set backbone disagree. Give one of them.")
@@ -100,10 +113,8 @@ def set_up(
     source = replace(dataset, name=options.dataset) if dataset else options.dataset
     dataset = load(source, options.data_dir)
     recipe = options.recipe or dataset.recipe
-    defaults = method_class.config_class().override(method_class.recipe(recipe, dataset.name))
-    method = method_class(defaults.override(settings), runtime)
+    method, changes = configure(method_class, recipe, dataset.name, settings, runtime)
     pretraining = method.pretraining()
     benchmark = BENCHMARKS[method.task](dataset, options)
     method.context = benchmark.context
-    changes = method.config.differences(defaults)
     return Setup(options, dataset, recipe, method, changes, pretraining, benchmark)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from fsrs.config import Config
 from fsrs.data.imagery import RGB, Pixels
@@ -30,6 +30,13 @@ class Predictor(nn.Module, ABC):
             For each query, `Detections` from a detector, or one score for each class from a
             classifier. Both follow the order of the support's classes.
         """
+
+    def saved(self) -> Mapping[str, Tensor] | None:
+        """Return what `Method.restore` needs besides the fitted model.
+
+        With None, a saved model holds its example images, and adapts again as it loads.
+        """
+        return None
 
 
 class Context(NamedTuple):
@@ -63,6 +70,8 @@ class Method(ABC, Generic[ConfigT, ModelT]):
     config_class: type[ConfigT]
     transductive: ClassVar[bool] = False
     """Whether a query's prediction may depend on the other queries."""
+    threshold: ClassVar[float] = 0.5
+    """The score from which a saved detector reports a box, by default."""
     context = Context()
     """Set by the harness before `build`."""
 
@@ -105,3 +114,9 @@ class Method(ABC, Generic[ConfigT, ModelT]):
     @abstractmethod
     def adapt(self, model: ModelT, support: Examples, job: Job) -> Predictor:
         """Learn an episode's classes from its shots, leaving ``model`` unchanged."""
+
+    def restore(
+        self, model: ModelT, classes: Sequence[str], state: Mapping[str, Tensor]
+    ) -> Predictor:
+        """Rebuild a predictor from `Predictor.saved`, given its support's classes."""
+        raise NotImplementedError

@@ -1,7 +1,7 @@
 """Any timm network that yields feature maps, with its weights and its normalisation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,15 @@ _TINY_IN_TIMM = "test_resnet"
 _SOURCES = {"in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "lvd142m": "LVD-142M"}
 
 
-def pretraining(name: str, weights: str) -> str:
-    """Say what a backbone has seen, and fail early if it or its weights file cannot be had."""
+def require_known(name: str) -> None:
+    """Refuse what is not one of timm's own names, such as an address that it would fetch."""
     if name != TINY and not timm.is_model(name):
         raise FsrsError(f"Unknown backbone {name!r}. Choose {TINY!r} or a timm.list_models() name.")
+
+
+def pretraining(name: str, weights: str) -> str:
+    """Say what a backbone has seen, and fail early if it or its weights file cannot be had."""
+    require_known(name)
     if weights not in ("pretrained", "random"):
         path = Path(weights).expanduser()
         if path.suffix != ".safetensors" or not path.is_file():
@@ -46,6 +51,31 @@ def pretraining(name: str, weights: str) -> str:
     return _SOURCES.get(tag.split("_")[-1], tag) if "_ft_" not in tag else tag
 
 
+def pretrained_state(name: str, weights: str, create: Callable[..., Any]) -> dict[str, Tensor]:
+    """Fetch a network's weights, given what passes options on to timm. Random ones are empty."""
+    if pretraining(name, weights) == "none":
+        return {}
+    local = weights != "pretrained"
+    overlay = {"file": str(Path(weights).expanduser()), "custom_load": False} if local else None
+    try:
+        state = create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
+        if local:
+            # timm leaves what a file lacks at random, and so it differs between two loads.
+            again = create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
+            if lacking := [key for key in state if not torch.equal(state[key], again[key])]:
+                raise ValueError(f"the file lacks {lacking[0]}")
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0][:120]
+        remedy = (
+            f"{weights} must hold timm's weights for that network."
+            if local
+            else f"Go online, or fetch model.safetensors from huggingface.co/timm/{name} and add "
+            "--set weights=FILE. On `--dataset toy`, only the dinov2 methods need weights."
+        )
+        raise FsrsError(f"Cannot load weights for {name} ({reason}). {remedy}") from error
+    return state
+
+
 class Backbone(nn.Module):
     """Turns (n, bands, height, width) images into one map for each stride.
 
@@ -59,6 +89,7 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, strides: Sequence[int], bands: int = 3) -> None:
         super().__init__()
+        require_known(name)
         self.name = name
         self.strides = tuple(strides)
         self._options: dict[str, Any] = {"in_chans": bands}
@@ -88,27 +119,8 @@ class Backbone(nn.Module):
 
     def load_weights(self, weights: str) -> None:
         """Load ``pretrained`` weights from the model hub or a safetensors file; keep ``random``."""
-        if pretraining(self.name, weights) == "none":
-            return
-        local = weights != "pretrained"
-        overlay = {"file": str(Path(weights).expanduser()), "custom_load": False} if local else None
-        try:
-            state = self._create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
-            if local:
-                # timm leaves what a file lacks at random, and so it differs between two loads.
-                again = self._create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
-                if lacking := [key for key in state if not torch.equal(state[key], again[key])]:
-                    raise ValueError(f"the file lacks {lacking[0]}")
-        except Exception as error:
-            reason = str(error).strip().partition("\n")[0][:120]
-            remedy = (
-                f"{weights} must hold timm's weights for that network."
-                if local
-                else f"Go online, or fetch model.safetensors from huggingface.co/timm/{self.name} "
-                "and add --set weights=FILE. `--dataset toy` needs no weights."
-            )
-            raise FsrsError(f"Cannot load weights for {self.name} ({reason}). {remedy}") from error
-        self.net.load_state_dict(state)
+        if state := pretrained_state(self.name, weights, self._create):
+            self.net.load_state_dict(state)
 
     def freeze_to(self, stride: int) -> None:
         """Freeze the layers that lead to the maps of this stride and finer."""

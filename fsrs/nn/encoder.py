@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from fsrs.config import Config
 from fsrs.errors import FsrsError
-from fsrs.nn.backbone import Backbone, pretraining
+from fsrs.nn.backbone import TINY, Backbone, pretraining
 
 CONV4 = "conv4"
 PIXELS = "pixels"
@@ -94,7 +94,7 @@ class Encoder(nn.Module):
             if self.flat
             else Backbone(config.backbone, sorted(set(config.strides)), bands)
         )
-        self.pretrained = config.pretraining() != "none"
+        self.pretrained = not self.flat and config.backbone != TINY and config.weights != "random"
         trained = config.train_backbone
         self.frozen = trained == "none" or (trained == "auto" and self.pretrained)
         if self.frozen:

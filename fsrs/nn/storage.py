@@ -27,12 +27,28 @@ class Stored:
     facts: Mapping[str, Any]
 
 
+def joined(groups: Mapping[Any, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """Put groups of tensors into one mapping, each under ``GROUP/``."""
+    return {f"{key}/{name}": each for key, own in groups.items() for name, each in own.items()}
+
+
+def under(tensors: Mapping[str, Tensor], group: object) -> dict[str, Tensor]:
+    """Take one group out of what `joined` made."""
+    start = f"{group}/"
+    return {key.removeprefix(start): each for key, each in tensors.items() if key.startswith(start)}
+
+
+def detached(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copy tensors as safetensors takes them: on the CPU, contiguous and sharing no memory."""
+    return {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
+    }
+
+
 def write(path: Path, stored: Stored) -> None:
     """Write a cache file atomically."""
-    tensors = {
-        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in stored.tensors.items()
-    }
+    tensors = detached(stored.tensors)
     facts = bytearray(json.dumps(stored.facts).encode())
     tensors[_FACTS] = torch.frombuffer(facts, dtype=torch.uint8)
     tensors[_CHECKSUM] = torch.tensor(_checksum(tensors))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from fsrs.files import csv_cell
 from fsrs.reports.rankings import Board
 from fsrs.reports.sheets import (
     EXPLANATION,
@@ -80,10 +81,7 @@ def as_csv(boards: Sequence[Board]) -> str:
     writer = csv.writer(text)
     writer.writerow(rows[0])
     for row in rows:
-        writer.writerow(
-            f"'{value}" if isinstance(value, str) and re.match(r"\s*[-=+@]", value) else value
-            for value in row.values()
-        )
+        writer.writerow(map(csv_cell, row.values()))
     return text.getvalue()
 
 

@@ -64,6 +64,7 @@ def survey_table(survey: Mapping[str, Any]) -> Table:
     title = f"{survey['name']}: {survey['images']} images"
     if survey["boxes"]:
         counts["In test set"] = survey["test_classes"]
+        counts["Median side"] = {name: sides[1] for name, sides in survey["box_sides"].items()}
         title += f", {survey['test_images']} for testing"
     if survey["bands"][0] != "red":
         title += f", bands {' '.join(survey['bands'])}"
@@ -71,12 +72,38 @@ def survey_table(survey: Mapping[str, Any]) -> Table:
     for name in survey["classes"]:
         splits = [split for split, novel in survey["splits"].items() if name in novel]
         label = " / ".join(filter(None, [survey["categories"].get(name), name]))
-        rows.append([label, *(each[name] for each in counts.values()), ", ".join(splits)])
-    rows.append(["All", *(sum(each.values()) for each in counts.values()), ""])
+        rows.append([label, *(each.get(name, "") for each in counts.values()), ", ".join(splits)])
+    rows.append(["All", *(sum(each.values()) for each in list(counts.values())[:2])])
     table = _table(title, ["Class", *counts, "Novel in split"], rows)
+    sizes = [f"{w}×{h}" for w, h in zip(survey["widths"], survey["heights"], strict=True)]
+    lines = [f"Pixels: {' to '.join(dict.fromkeys(sizes[::2]))}."]
     if survey["duplicates"]:
         groups = abridge((" = ".join(ids) for ids in survey["duplicates"]), 10)
-        table.caption = Text(f"Identical images: {groups}")
+        lines.append(f"Identical images: {groups}")
+    table.caption = Text("\n".join(lines))
+    return table
+
+
+def model_table(manifest: Any) -> Table:
+    """Tabulate a model's manifest."""
+    preprocessing = manifest.preprocessing
+    rows = {
+        "Method": manifest.method,
+        "Classes": abridge(manifest.classes, 100),
+        "Score threshold": manifest.threshold,
+        "Bands": " ".join(preprocessing.bands) or "default",
+        "Metres a pixel": preprocessing.resolution or "unknown",
+        "Zoom": preprocessing.zoom,
+    }
+    return _table("", ["Model", ""], list(rows.items()), text_columns=2)
+
+
+def prediction_table(result: Mapping[str, Any]) -> Table:
+    """Tabulate the result of `fsrs.predict`."""
+    title = f"Images: {result['images']}. Scores from {result['threshold']:g}."
+    table = _table(title, ["Class", "Found"], result["classes"].items())
+    if result["failed"]:
+        table.caption = Text(f"Not used: {abridge(result['failed'], 20)}")
     return table
 
 

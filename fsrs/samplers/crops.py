@@ -51,7 +51,10 @@ class CropSampler:
 
     def crop(self, label: int, side: int, rng: np.random.Generator) -> Crop:
         """Cut an augmented square that shows a random object of a class, anywhere in it."""
-        scene, box = self._draw(label, rng)
+        return self.around(*self._draw(label, rng), side, rng)
+
+    def around(self, scene: Scene, box: Box, side: int, rng: np.random.Generator) -> Crop:
+        """Cut an augmented square that shows a box of a scene, anywhere in it."""
         pixels = scene.picture.pixels(self.scale)
         matrix = self.augment.matrix(rng)
         low, high = np.reshape(box, (2, 2)) * self.scale
@@ -62,9 +65,9 @@ class CropSampler:
         centre = centre.clip(np.minimum(reach, size / 2), np.maximum(size - reach, size / 2))
         view = self.augment.jitter(warp(pixels, matrix, centre, side), rng)
 
-        boxes = np.array([each.box for each in scene.objects]) * self.scale
+        boxes = np.array([each.box for each in scene.objects]).reshape(-1, 4) * self.scale
         boxes = warp_boxes(boxes, matrix, centre, side)
-        labels = np.array([IGNORED if o.crowd else self.label[o.name] for o in scene.objects])
+        labels = np.array([IGNORED if o.crowd else self.label[o.name] for o in scene.objects], int)
         clipped = boxes.clip(0, side)
         # An object larger than the view counts as visible once it fills the view.
         extent = np.minimum(boxes[:, 2:] - boxes[:, :2], side)

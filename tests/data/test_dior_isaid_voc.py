@@ -14,19 +14,10 @@ from fsrs.data.scenes import Object, Scene, Tiling, count_objects
 from fsrs.errors import FsrsError
 from fsrs.harness.detection_split import split_dataset
 from fsrs.nn import storage
+from tests.exports import voc
 from tests.helpers import BRIEF, coco, noise, scene, write
 
 SMALL = {"backbone": "tiny", "scale": 1, "width": 16, "base.crop": 64, "tune.crop": 64} | BRIEF
-
-
-def voc(one, size=(64, 64), extra=""):
-    objects = "".join(
-        f"<object><name>{name}</name>{extra}<bndbox><xmin>{x}</xmin><ymin>{y}</ymin>"
-        f"<xmax>{r}</xmax><ymax>{b}</ymax></bndbox></object>\r\n"
-        for name, (x, y, r, b), _ in one.objects
-    )
-    sides = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
-    return f"<annotation>\r\n{sides}{objects}</annotation>"
 
 
 def write_dior(images=("JPEGImages-trainval", "JPEGImages-test"), boxes="Annotations"):

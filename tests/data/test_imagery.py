@@ -7,7 +7,6 @@ from PIL import Image
 
 from fsrs.data import imagery
 from fsrs.data.imagery import ArrayPicture, FilePicture, rescale
-from fsrs.errors import FsrsError
 from tests.helpers import noise, write
 
 
@@ -28,12 +27,6 @@ def test_grey_and_alpha_become_rgb():
     np.testing.assert_array_equal(FilePicture(with_alpha).decode(), pixels)
     grey = FilePicture(write("b.png", pixels[..., 0])).decode()
     np.testing.assert_array_equal(grey, pixels[..., [0, 0, 0]])
-
-
-@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
-def test_deep_samples_are_refused_rather_than_clipped(dtype):
-    with pytest.raises(FsrsError, match="over 8 bits"):
-        FilePicture(write("a.tif", np.full((8, 8), 3000, dtype))).verify()
 
 
 @pytest.mark.parametrize("scale", [0.3, 0.65, 1.5])

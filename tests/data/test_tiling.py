@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from fsrs.data.imagery import ArrayPicture
 from fsrs.data.scenes import Object, Scene, Tiling
-from fsrs.data.tiling import tile, windows
+from fsrs.data.tiling import tile
+from fsrs.data.windows import windows
 from fsrs.harness.average_precision import score_classes
 from tests.helpers import found, noise
 

@@ -12,7 +12,8 @@ def failures(method):
 
 
 @pytest.mark.parametrize("method", METHODS.names())
-def test_every_built_in_method_conforms(method):
+def test_every_built_in_method_conforms(method, weights_for):
+    weights_for(method)
     assert failures(method) == set()
 
 

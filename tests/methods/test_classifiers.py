@@ -10,13 +10,14 @@ import fsrs
 from fsrs.data.scenes import Examples
 from fsrs.harness.classification import ClassificationBenchmark
 from fsrs.harness.loop import Loop
+from fsrs.methods.classification.episodic import Classifier
 from fsrs.methods.contract import RECIPES, Context
 from fsrs.nn.encoder import Encoder
 from fsrs.nn.training import Job
 from fsrs.registry import METHODS
 from tests.helpers import configured
 
-NAMES = [name for name in METHODS.names() if METHODS.load(name).task == "classification"]
+NAMES = [name for name in METHODS.names() if issubclass(METHODS.load(name), Classifier)]
 FROZEN = {"backbone": "tiny", "size": 32, "train_backbone": "none"}
 
 
@@ -30,9 +31,15 @@ def episodes(toy, options):
     return ClassificationBenchmark(toy, fsrs.RunOptions(method="", **options | {"episodes": 1}))
 
 
+def fitted(name, runtime, benchmark, steps):
+    method = configured(name, runtime, **FROZEN | {"base.steps": steps})
+    method.context = benchmark.context
+    return Loop(method, benchmark, 0)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_pitfall_20_queries_stay_independent_on_a_frozen_backbone_too(name, episodes, cpu):
-    loop = Loop(configured(name, cpu, **FROZEN | {"base.steps": 2}), episodes, 0)
+    loop = fitted(name, cpu, episodes, 2)
     before = copy.deepcopy(loop.model.state_dict())
     episode = episodes.protocols[0].episodes[0]
     images = [each.picture.decode() for each in episode.queries.scenes[:6]]
@@ -66,7 +73,7 @@ def test_a_frozen_backbone_sees_each_training_image_once(name, episodes, cpu, mo
         return forward(self, images)
 
     monkeypatch.setattr(Encoder, "forward", spy)
-    loop = Loop(configured(name, cpu, **FROZEN | {"base.steps": 12}), episodes, 0)
+    loop = fitted(name, cpu, episodes, 12)
     assert len(seen) == len(set(seen)) > 100
     with cpu.seeded(0):
         start = loop.method.build(())

@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from fsrs.config import Config
 from fsrs.data.imagery import Pixels
 from fsrs.data.scenes import Examples
+from fsrs.errors import FsrsError
 from fsrs.methods.classification.config import ClassifierConfig
 from fsrs.methods.classification.episodic import Classifier, Network, projection
 from fsrs.methods.contract import Predictor
@@ -164,6 +165,11 @@ class GradientClassifier(Classifier[GradientConfigT, Learner]):
         return self.fixed(model, images).movedim(1, 3).unbind()
 
     def adapt(self, model: Learner, support: Examples, job: Job) -> Predictor:
+        if len(support.classes) > self.context.ways:
+            raise FsrsError(
+                f"This model has {self.context.ways} outputs, too few for {len(support.classes)} "
+                "classes. Fit a new one."
+            )
         # Outputs go to classes by name and supports are sorted, so that no order matters.
         scenes = sorted(support.scenes, key=lambda each: (each.label, each.picture.digest))
         ordered = Examples(tuple(sorted(support.classes)), tuple(scenes))
@@ -178,8 +184,12 @@ class GradientClassifier(Classifier[GradientConfigT, Learner]):
                     model.logits(weights | statistics, inputs, len(support.classes))
         finally:
             model.eval()
-        outputs = [ordered.classes.index(name) for name in support.classes]
-        return AdaptedPredictor(model, weights | statistics, outputs)
+        return self.restore(model, support.classes, weights | statistics)
+
+    def restore(
+        self, model: Learner, classes: Sequence[str], state: Mapping[str, Tensor]
+    ) -> Predictor:
+        return AdaptedPredictor(model, dict(state), list(map(sorted(classes).index, classes)))
 
 
 class AdaptedPredictor(Predictor):
@@ -194,3 +204,6 @@ class AdaptedPredictor(Predictor):
     def forward(self, queries: Sequence[Tensor]) -> Sequence[Tensor]:
         inputs = torch.stack(list(queries)).movedim(3, 1)
         return self.model.logits(self.state, inputs, len(self.outputs))[:, self.outputs].unbind()
+
+    def saved(self) -> Weights:
+        return self.state

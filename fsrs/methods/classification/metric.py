@@ -1,7 +1,7 @@
 """Classifiers that embed each image alone, and compare queries with supports."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -74,6 +74,11 @@ class MetricClassifier(Classifier[ClassifierConfigT, MetricNetwork]):
             summary = model.judge.summarise(embeddings, labels, len(support.classes))
         return MetricPredictor(model, summary)
 
+    def restore(
+        self, model: MetricNetwork, classes: Sequence[str], state: Mapping[str, Tensor]
+    ) -> Predictor:
+        return MetricPredictor(model, tuple(state[str(index)] for index in range(len(state))))
+
 
 class MetricPredictor(Predictor):
     """A judge with one episode's supports. It holds the parts that prediction uses."""
@@ -86,3 +91,6 @@ class MetricPredictor(Predictor):
     def forward(self, queries: Sequence[Tensor]) -> Sequence[Tensor]:
         with torch.autocast(queries[0].device.type, enabled=False):
             return self.judge(self.summary, torch.stack(list(queries))).unbind()
+
+    def saved(self) -> dict[str, Tensor]:
+        return {str(index): each for index, each in enumerate(self.summary)}

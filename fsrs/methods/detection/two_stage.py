@@ -24,6 +24,7 @@ from fsrs.nn.pyramid import Pyramid
 from fsrs.nn.roi_heads import Guide, Head, RegionEncoder
 from fsrs.nn.rpn import Rpn
 from fsrs.nn.runtime import Runtime
+from fsrs.nn.storage import joined, under
 from fsrs.nn.training import Job, Losses
 from fsrs.samplers.augment import Floats
 from fsrs.samplers.chips import Chips
@@ -86,7 +87,7 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
         # Training draws by a class's index, so it takes the classes in one order however they come.
         stage, asked = self.config.tune, support.classes
         support = Examples(tuple(sorted(asked)), support.scenes)
-        novel = [name for name in support.classes if name not in model.head.classifier.classes]
+        model, novel = self._grown(model, support.classes)
         weights = np.ones(len(support.classes))
         if 0 < len(novel) < len(weights):
             shares = (
@@ -94,11 +95,24 @@ class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
                 (1 - stage.novel_share) / (len(weights) - len(novel)),
             )
             weights = np.where(np.isin(support.classes, novel), *shares)
-        model = with_classes(model, support.classes)
-        self.retool(model, novel)
         sampler = self._train(model, support, stage, weights, job)
-        guide, labels = self._mean_guide(model, sampler), list(map(asked.index, support.classes))
-        return DetectorPredictor(model, guide, labels, self.config, self.runtime)
+        guide = self._mean_guide(model, sampler)
+        return DetectorPredictor(model, guide, _labels(asked), self.config, self.runtime)
+
+    def restore(
+        self, model: FasterRCNN, classes: Sequence[str], state: Mapping[str, Tensor]
+    ) -> Predictor:
+        model, _ = self._grown(model, sorted(classes))
+        model.eval().load_state_dict(under(state, "model"))
+        guide = under(state, "guide")
+        return DetectorPredictor(model, guide, _labels(classes), self.config, self.runtime)
+
+    def _grown(self, model: FasterRCNN, classes: Sequence[str]) -> tuple[FasterRCNN, list[str]]:
+        """Copy the base model for an episode's classes, and name those that are new to it."""
+        novel = [name for name in classes if name not in model.head.classifier.classes]
+        model = with_classes(model, classes)
+        self.retool(model, novel)
+        return model, novel
 
     def _train(
         self, model: FasterRCNN, examples: Examples, stage: Stage, weights: Floats, job: Job
@@ -180,6 +194,13 @@ class DetectorPredictor(Predictor):
             replace(each.scaled(1 / self.config.scale), labels=self.labels[each.labels])
             for each in found
         ]
+
+    def saved(self) -> dict[str, Tensor]:
+        return joined({"model": self.model.state_dict(), "guide": self.guide})
+
+
+def _labels(classes: Sequence[str]) -> list[int]:
+    return [classes.index(name) for name in sorted(classes)]
 
 
 def _set_trainable(model: FasterRCNN, stage: Stage) -> None:

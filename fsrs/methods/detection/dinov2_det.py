@@ -1,0 +1,269 @@
+"""``dinov2-det``: small one-stage heads on frozen DINOv2 and ResNet features.
+
+Base classes keep the head of base training, so nothing is forgotten. An episode trains a second
+head, from scratch, for its new classes. docs/dinov2.md gives the evidence for each choice.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fsrs.data.detections import Detections
+from fsrs.data.imagery import Pixels, rescale
+from fsrs.data.scenes import Examples, count_objects
+from fsrs.data.sizes import suited_scale
+from fsrs.methods.contract import Identity, Method, Predictor
+from fsrs.methods.detection.dinov2_config import QUICK, DenseStage, DinoDetectorConfig
+from fsrs.methods.detection.view_bank import ViewBank, in_batches
+from fsrs.nn.backbone import Backbone, pretraining
+from fsrs.nn.boxes import clip, decode
+from fsrs.nn.dense_head import DenseHead, Targets, cell_boxes, vote
+from fsrs.nn.storage import joined, under
+from fsrs.nn.token_maps import CNN_STRIDE, TokenMaps
+from fsrs.nn.tokens import Tokens
+from fsrs.nn.training import DivergedError, Job, Losses
+from fsrs.progress import track
+from fsrs.samplers.levels import View, level_views
+
+MEASURED_VIEWS = 256
+FEW_SHOTS = 5
+
+
+class DinoNetwork(nn.Module):
+    """The frozen features, the base classes' head, and the finest level's scale."""
+
+    scale: Tensor
+
+    def __init__(self, features: TokenMaps, head: DenseHead) -> None:
+        super().__init__()
+        self.features = features
+        self.head = head
+        self.register_buffer("scale", torch.ones(()))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """An image's height and width, and its (rows, columns, width) map at each scale."""
+
+    size: tuple[int, int]
+    maps: dict[float, Tensor]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.maps.values())
+
+
+class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
+    """Detector: one-stage heads on frozen DINOv2 features; needs no base dataset."""
+
+    task = "detection"
+    config_class = DinoDetectorConfig
+    threshold = 0.45
+
+    @classmethod
+    def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
+        return QUICK if name == "quick" else {}
+
+    def pretraining(self) -> str:
+        config = self.config
+        sources = [pretraining(config.backbone, config.weights)]
+        if config.cnn != "none":
+            sources.append(pretraining(config.cnn, config.cnn_weights))
+        return " + ".join(each for each in sources if each != "none") or "none"
+
+    def fit_identity(self) -> Identity:
+        later = "tune.", "inference.", "known_share"
+        settings = {k: v for k, v in self.config.flat().items() if not k.startswith(later)}
+        return Identity(type(self), settings)
+
+    def build(self, classes: Sequence[str]) -> DinoNetwork:
+        config = self.config
+        cnn = None if config.cnn == "none" else Backbone(config.cnn, [CNN_STRIDE // 2, CNN_STRIDE])
+        features = TokenMaps(Tokens(config.backbone, config.blocks), cnn, config.widths)
+        head = DenseHead(classes, features.width, config.base.width, config.base.dilations)
+        return DinoNetwork(features, head)
+
+    def fit(self, model: DinoNetwork, base: Examples, job: Job) -> None:
+        config, features = self.config, model.features
+        features.load_weights(config.weights, config.cnn_weights)
+        model.scale.fill_(config.scale * suited_scale(base.scenes, 1, 2))
+        count = min(MEASURED_VIEWS, config.base.views)
+        views = self._views(model, base, _counts(count, 0.5, base.classes, ()), job.seed)
+        with self.runtime.inference():
+            parts = track(list(in_batches(views)), "Measuring features")
+            images = (self.runtime.batch([each.crop.pixels for each in part]) for part in parts)
+            features.measure(images, config.positional)
+        if set(base.classes) - set(base.own):
+            counts = _counts(config.base.views, config.base.background, base.classes, ())
+            self._train(model, model.head, base, counts, config.base, job)
+
+    def encode(self, model: DinoNetwork, images: Sequence[Pixels]) -> list[Levels]:
+        stride = model.features.stride
+
+        def level(image: Pixels, scale: float) -> Tensor:
+            pixels = rescale(image, scale)
+            padding = [(0, -side % stride) for side in pixels.shape[:2]]
+            return model.features(self.runtime.batch([np.pad(pixels, [*padding, (0, 0)], "edge")]))[
+                0
+            ]
+
+        return [
+            Levels(image.shape[:2], {scale: level(image, scale) for scale in self._scales(model)})
+            for image in images
+        ]
+
+    def adapt(self, model: DinoNetwork, support: Examples, job: Job) -> Predictor:
+        # Training draws by a class's index, so it takes the classes in one order however they come.
+        classes = sorted(support.classes)
+        new = [name for name in classes if name not in model.head.classes or name in support.own]
+        head = self._new_head(model, classes)
+        if new:
+            stage, known = self.config.tune, [name for name in classes if name not in new]
+            counts = _counts(stage.views, stage.background, new, known, self.config.known_share)
+            examples = replace(support, classes=tuple(classes), own=tuple(new))
+            self._train(model, head, examples, counts, stage, job)
+        return DinoPredictor(model, head, new, support.classes, self.config)
+
+    def restore(
+        self, model: DinoNetwork, classes: Sequence[str], state: Mapping[str, Tensor]
+    ) -> Predictor:
+        head = self._new_head(model, sorted(classes))
+        head.load_state_dict(under(state, "head"))
+        new = [classes[index] for index in state["new"].tolist()]
+        return DinoPredictor(model, head, new, classes, self.config)
+
+    def _new_head(self, model: DinoNetwork, classes: Sequence[str]) -> DenseHead:
+        stage = self.config.tune
+        head = DenseHead(classes, model.features.width, stage.width, stage.dilations)
+        return self.runtime.place(head)
+
+    def _scales(self, model: DinoNetwork) -> list[float]:
+        scale = round(model.scale.item(), 3)
+        added = round(math.log2(scale / self.config.scale))
+        return [scale / 2**level for level in range(self.config.levels + added)]
+
+    def _views(
+        self, model: DinoNetwork, examples: Examples, counts: dict[str | None, int], seed: int
+    ) -> Iterator[View]:
+        config, stride = self.config, model.features.stride
+        side, ideal = config.view * stride, config.ideal * stride
+        return level_views(examples, counts, self._scales(model), side, ideal, config.augment, seed)
+
+    def _train(
+        self,
+        model: DinoNetwork,
+        head: DenseHead,
+        examples: Examples,
+        counts: dict[str | None, int],
+        stage: DenseStage,
+        job: Job,
+    ) -> None:
+        config, features = self.config, model.features
+        learnt, boxes = examples.own or examples.classes, count_objects(examples.scenes)
+        shots = max(median(boxes[name] for name in learnt), FEW_SHOTS)
+        rate = stage.dropout * max(math.sqrt(FEW_SHOTS / shots), 1 / 3)
+
+        @cache  # A head that comes whole from its checkpoint needs no views.
+        def bank() -> ViewBank:
+            shape = sum(counts.values()), config.view, len(examples.classes)
+            bank = ViewBank(
+                features, self._views(model, examples, counts, job.seed), shape, job.runtime
+            )
+            for label, name in enumerate(examples.classes):
+                if stage.lookalike and name in learnt:
+                    bank.spare_lookalikes(label, stage.lookalike, features.semantic)
+            return bank
+
+        def losses(rng: np.random.Generator) -> Losses:
+            views = bank()
+            rows = torch.from_numpy(rng.integers(len(views.maps), size=stage.batch))
+            maps = views.maps[rows]
+            maps *= ((torch.rand(stage.batch, 1, 1, features.width) >= rate) / (1 - rate)).to(maps)
+            targets = Targets(*(each[rows] for each in views.targets))
+            return head.losses(maps, views.cells, targets, views.weights[rows])
+
+        for label, name in enumerate(examples.classes):
+            own = (each for scene in examples.scenes for each in scene.objects if each.name == name)
+            sides = np.log([each.side for each in own if not each.crowd] or [1.0])
+            spread = max(config.size_spread, 2 * sides.std()) if config.size_spread else math.inf
+            head.sizes[label] = torch.tensor([sides.mean(), spread])
+        job.train(head, losses, stage)
+
+
+class DinoPredictor(Predictor):
+    """The base head for the classes that it knows, and an episode's head for the others."""
+
+    def __init__(
+        self,
+        model: DinoNetwork,
+        head: DenseHead,
+        new: Sequence[str],
+        classes: Sequence[str],
+        config: DinoDetectorConfig,
+    ) -> None:
+        super().__init__()
+        self.model, self.head = model, head
+        self.new, self.classes = list(new), list(classes)
+        self.inference = config.inference
+
+    def forward(self, queries: Sequence[Levels]) -> list[Detections]:
+        return [self._detect(each) for each in queries]
+
+    def saved(self) -> dict[str, Tensor]:
+        new = torch.tensor([self.classes.index(name) for name in self.new], dtype=torch.long)
+        return joined({"head": self.head.state_dict()}) | {"new": new}
+
+    def _detect(self, query: Levels) -> Detections:
+        known = [name for name in self.classes if name not in self.new]
+        rows, capped, most = [], False, self.inference.max_detections
+        for head, names in ((self.model.head, known), (self.head, self.new)):
+            if not names:
+                continue
+            all_boxes, all_scores = self._cells(head, query)
+            for name in names:
+                label = head.classes.index(name)
+                cells = (all_scores[:, label] > self.inference.min_score).nonzero()[:, 0]
+                boxes = all_boxes[cells]
+                scores = all_scores[cells, label] * head.likelihood(boxes, label).clamp(min=1e-3)
+                capped |= len(scores) > 4 * most
+                best = scores.argsort(descending=True, stable=True)[: 4 * most]
+                with torch.autocast(boxes.device.type, enabled=False):
+                    boxes, scores = vote(boxes[best], scores[best], self.inference.nms_iou)
+                boxes, usable = clip(boxes, query.size)
+                labels = torch.full_like(scores, self.classes.index(name))
+                rows.append(torch.column_stack([boxes, scores, labels])[usable])
+        table = torch.cat(rows)
+        capped |= len(table) > most
+        kept = table[table[:, 4].argsort(descending=True, stable=True)[:most]].cpu().numpy()
+        return Detections(kept[:, :4], kept[:, 4], kept[:, 5].astype(int), capped=capped)
+
+    def _cells(self, head: DenseHead, query: Levels) -> tuple[Tensor, Tensor]:
+        """Return the box and the scores of every cell of every level, in the image's pixels."""
+        boxes, logits = [], []
+        for scale, level in query.maps.items():
+            own, deltas = head(level[None])
+            cells = cell_boxes(len(level), level.shape[1], self.model.features.stride, level.device)
+            boxes.append(decode(deltas[0], cells) / scale)
+            logits.append(own[0])
+        scores = torch.cat(logits).sigmoid()
+        if scores.isnan().any():
+            raise DivergedError("The detector's scores are NaN. Lower the learning rate.")
+        return torch.cat(boxes), scores
+
+
+def _counts(
+    views: int, background: float, new: Sequence[str], known: Sequence[str], share: float = 0
+) -> dict[str | None, int]:
+    """Divide views among the background, the classes to learn and, by a share, the known ones."""
+    objects, share = views * (1 - background), share if known else 0
+    counts: dict[str | None, int] = {None: round(views * background)}
+    for names, part in ((new, 1 - share), (known, share)):
+        counts |= {name: math.ceil(objects * part / len(names)) for name in names}
+    return counts

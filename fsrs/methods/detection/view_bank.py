@@ -1,0 +1,82 @@
+"""The frozen features of a stage's views, with what each cell is to learn."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fsrs.nn.boxes import UNUSED
+from fsrs.nn.dense_head import Targets, assign, cell_boxes
+from fsrs.nn.runtime import Runtime
+from fsrs.nn.token_maps import TokenMaps
+from fsrs.progress import bar
+from fsrs.samplers.levels import View
+
+AT_ONCE = 16
+
+
+def in_batches(views: Iterable[View]) -> Iterator[list[View]]:
+    """Take views a batch at a time, without holding the others."""
+    views = iter(views)
+    return iter(lambda: list(islice(views, AT_ONCE)), [])
+
+
+class ViewBank:
+    """Views, encoded once.
+
+    Attributes:
+        maps: (views, side, side, width) features.
+        cells: The reference box of each cell.
+        targets: Each cell's target.
+        weights: (views, cells, classes), false where a class's score is not taught.
+    """
+
+    def __init__(
+        self,
+        features: TokenMaps,
+        views: Iterable[View],
+        shape: tuple[int, int, int],
+        runtime: Runtime,
+    ) -> None:
+        """Take the most views, their side in cells and the classes as ``shape``."""
+        count, side, classes = shape
+        device, stride = runtime.device, features.stride
+        cells = cell_boxes(side, side, stride, torch.device("cpu"))
+        maps = torch.empty(count, side, side, features.width, dtype=torch.bfloat16, device=device)
+        targets: list[Targets] = []
+        with bar("Encoding views", count) as advance:
+            for batch in in_batches(views):
+                with runtime.inference():
+                    images = runtime.batch([each.crop.pixels for each in batch])
+                    maps[len(targets) : len(targets) + len(batch)] = features(images)
+                for each, sides in batch:
+                    boxes, labels = torch.tensor(each.boxes).float(), torch.tensor(each.labels)
+                    targets.append(assign(cells, stride, boxes, labels, sides))
+                advance(len(batch))
+        self.maps, self.cells = maps[: len(targets)], cells.to(device)
+        self.targets = Targets(
+            *(torch.stack(each).to(device) for each in zip(*targets, strict=True))
+        )
+        self.weights = (self.targets.labels != UNUSED)[..., None].repeat(1, 1, classes)
+
+    def spare_lookalikes(self, label: int, share: float, channels: int) -> None:
+        """Stop teaching that unlabelled cells which resemble a class are background.
+
+        A user's images, like an episode's, can hold objects that no one has labelled.
+        """
+        positive = self.targets.labels == label
+        if not positive.any():
+            return
+        parts = list(zip(self.maps.split(256), positive.split(256), strict=True))
+        prototype = torch.cat([_smooth(maps, channels)[own] for maps, own in parts]).float().mean(0)
+        likeness = torch.cat([_smooth(maps, channels).float() @ prototype for maps, _ in parts])
+        suspect = (likeness > share * likeness[positive].median()) & ~self.targets.known
+        self.weights[..., label] &= ~suspect | positive
+
+
+def _smooth(maps: Tensor, channels: int) -> Tensor:
+    """Average each cell's leading channels with its neighbours': (n, cells, channels) units."""
+    pooled = functional.avg_pool2d(maps[..., :channels].movedim(3, 1), 3, 1, 1)
+    return functional.normalize(pooled.movedim(1, 3).flatten(1, 2), dim=2)
