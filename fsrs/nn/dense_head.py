@@ -69,12 +69,19 @@ class DenseHead(nn.Module):
 
     Attributes:
         sizes: For each class, the mean and the spread of its boxes' log sides.
+        prototypes: For each class, a typical cell's leading ``semantic`` values.
     """
 
     sizes: Tensor
+    prototypes: Tensor
 
     def __init__(
-        self, classes: Sequence[str], inputs: int, width: int, dilations: Sequence[int]
+        self,
+        classes: Sequence[str],
+        inputs: int,
+        semantic: int,
+        width: int,
+        dilations: Sequence[int],
     ) -> None:
         super().__init__()
         self.classes = tuple(classes)
@@ -86,6 +93,7 @@ class DenseHead(nn.Module):
             self.output.weight[:4] *= 0.1
             self.output.bias[:4], self.output.bias[4:] = 0, RARE
         self.register_buffer("sizes", torch.ones(len(classes), 2))
+        self.register_buffer("prototypes", torch.zeros(len(classes), semantic))
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """Return (n, cells, classes) logits and (n, cells, 4) deltas from `cell_boxes`."""

@@ -124,6 +124,13 @@ class TokenMaps(nn.Module):
         return torch.cat([torch.cat(strip, 2) for strip in parts], 1)
 
 
+def smooth(maps: Tensor, channels: int) -> Tensor:
+    """Average each cell's leading channels with its neighbours': (n, cells, channels) units."""
+    leading = functional.pad(maps[..., :channels].movedim(3, 1), (1, 1, 1, 1))
+    pooled = functional.avg_pool2d(leading, 3, 1)
+    return functional.normalize(pooled.movedim(1, 3).flatten(1, 2), dim=2)
+
+
 def _own_parts(spans: list[range]) -> list[slice]:
     seams = [0, *((a.stop + b.start) // 2 for a, b in pairwise(spans)), spans[-1].stop]
     return [

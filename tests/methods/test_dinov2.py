@@ -101,7 +101,7 @@ def test_cells_near_a_centre_are_positive_at_the_objects_level_only():
 
 
 def test_a_score_is_taught_the_iou_of_its_box():
-    head = DenseHead(["a"], 1, 4, [])
+    head = DenseHead(["a"], 1, 1, 4, [])
     nn.init.zeros_(head.output.weight)
     nn.init.zeros_(head.output.bias)
     targets = assign(CELLS, 10, torch.tensor([[15.0, 15, 35, 35]]), torch.tensor([0]), (0, 99))
@@ -151,7 +151,7 @@ def test_pitfall_16_an_unlabelled_twin_is_not_taught_as_background(cpu):
     pixels[50:, :30] = 20, 20, 240
     view = View(Crop(pixels, np.array(boxes[:1]), np.array([0])), (0, 99))
     bank = ViewBank(Colours(), [view], (1, 8, 1), cpu)
-    bank.spare_lookalikes(0, 0.9, 3)
+    bank.spare_lookalikes(0, bank.prototype(0, 3), 0.9)
     taught = bank.weights.view(8, 8)
     assert not taught[5:, 5:].any()
     assert taught[1:4, 1:4].all()

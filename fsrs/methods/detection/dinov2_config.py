@@ -38,6 +38,8 @@ class DenseInference(Config):
     """From cells to detections."""
 
     min_score: Annotated[float, Field(ge=0.001, le=1)] = 0.05
+    resemblance: NonNegativeFloat = 0.5
+    """A new class's score is multiplied by a cell's likeness to its shots, to this power."""
     nms_iou: Annotated[float, Field(ge=0, le=1)] = 0.4
     max_detections: PositiveInt = 5000
 

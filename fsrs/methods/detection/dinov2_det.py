@@ -26,7 +26,7 @@ from fsrs.nn.backbone import Backbone, pretraining
 from fsrs.nn.boxes import clip, decode
 from fsrs.nn.dense_head import DenseHead, Targets, cell_boxes, vote
 from fsrs.nn.storage import joined, under
-from fsrs.nn.token_maps import CNN_STRIDE, TokenMaps
+from fsrs.nn.token_maps import CNN_STRIDE, TokenMaps, smooth
 from fsrs.nn.tokens import Tokens
 from fsrs.nn.training import DivergedError, Job, Losses
 from fsrs.progress import track
@@ -65,7 +65,7 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
 
     task = "detection"
     config_class = DinoDetectorConfig
-    threshold = 0.45
+    threshold = 0.4
 
     @classmethod
     def recipe(cls, name: str, dataset: str) -> Mapping[str, Any]:
@@ -87,8 +87,7 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
         config = self.config
         cnn = None if config.cnn == "none" else Backbone(config.cnn, [CNN_STRIDE // 2, CNN_STRIDE])
         features = TokenMaps(Tokens(config.backbone, config.blocks), cnn, config.widths)
-        head = DenseHead(classes, features.width, config.base.width, config.base.dilations)
-        return DinoNetwork(features, head)
+        return DinoNetwork(features, _head(classes, features, config.base))
 
     def fit(self, model: DinoNetwork, base: Examples, job: Job) -> None:
         config, features = self.config, model.features
@@ -140,9 +139,7 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
         return DinoPredictor(model, head, new, classes, self.config)
 
     def _new_head(self, model: DinoNetwork, classes: Sequence[str]) -> DenseHead:
-        stage = self.config.tune
-        head = DenseHead(classes, model.features.width, stage.width, stage.dilations)
-        return self.runtime.place(head)
+        return self.runtime.place(_head(classes, model.features, self.config.tune))
 
     def _scales(self, model: DinoNetwork) -> list[float]:
         scale = round(model.scale.item(), 3)
@@ -176,9 +173,11 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
             bank = ViewBank(
                 features, self._views(model, examples, counts, job.seed), shape, job.runtime
             )
-            for label, name in enumerate(examples.classes):
-                if stage.lookalike and name in learnt:
-                    bank.spare_lookalikes(label, stage.lookalike, features.semantic)
+            for label in map(examples.classes.index, learnt):
+                with torch.autocast(bank.maps.device.type, enabled=False):
+                    head.prototypes[label] = bank.prototype(label, features.semantic)
+                    if stage.lookalike:
+                        bank.spare_lookalikes(label, head.prototypes[label], stage.lookalike)
             return bank
 
         def losses(rng: np.random.Generator) -> Losses:
@@ -227,6 +226,10 @@ class DinoPredictor(Predictor):
             if not names:
                 continue
             all_boxes, all_scores = self._cells(head, query)
+            if head is self.head and (power := self.inference.resemblance):
+                width = self.model.features.semantic
+                smoothed = torch.cat([smooth(each[None], width)[0] for each in query.maps.values()])
+                all_scores *= (smoothed.float() @ head.prototypes.T).float().clamp(1e-3, 1) ** power
             for name in names:
                 label = head.classes.index(name)
                 cells = (all_scores[:, label] > self.inference.min_score).nonzero()[:, 0]
@@ -256,6 +259,10 @@ class DinoPredictor(Predictor):
         if scores.isnan().any():
             raise DivergedError("The detector's scores are NaN. Lower the learning rate.")
         return torch.cat(boxes), scores
+
+
+def _head(classes: Sequence[str], features: TokenMaps, stage: DenseStage) -> DenseHead:
+    return DenseHead(classes, features.width, features.semantic, stage.width, stage.dilations)
 
 
 def _counts(

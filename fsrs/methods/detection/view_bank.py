@@ -5,16 +5,16 @@ from itertools import islice
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from fsrs.nn.boxes import UNUSED
 from fsrs.nn.dense_head import Targets, assign, cell_boxes
 from fsrs.nn.runtime import Runtime
-from fsrs.nn.token_maps import TokenMaps
+from fsrs.nn.token_maps import TokenMaps, smooth
 from fsrs.progress import bar
 from fsrs.samplers.levels import View
 
 AT_ONCE = 16
+PART = 256
 
 
 def in_batches(views: Iterable[View]) -> Iterator[list[View]]:
@@ -61,22 +61,19 @@ class ViewBank:
         )
         self.weights = (self.targets.labels != UNUSED)[..., None].repeat(1, 1, classes)
 
-    def spare_lookalikes(self, label: int, share: float, channels: int) -> None:
+    def prototype(self, label: int, channels: int) -> Tensor:
+        """Return the vector whose product with `smooth` cells is 1 at a class's median positive."""
+        positive = self.targets.labels == label
+        views = positive.any(1).nonzero()[:, 0].split(PART)
+        cells = torch.cat([smooth(self.maps[each], channels)[positive[each]] for each in views])
+        mean = cells.float().mean(0)
+        return mean / (cells.float() @ mean).median() if len(cells) else mean.nan_to_num()
+
+    def spare_lookalikes(self, label: int, prototype: Tensor, least: float) -> None:
         """Stop teaching that unlabelled cells which resemble a class are background.
 
         A user's images, like an episode's, can hold objects that no one has labelled.
         """
-        positive = self.targets.labels == label
-        if not positive.any():
-            return
-        parts = list(zip(self.maps.split(256), positive.split(256), strict=True))
-        prototype = torch.cat([_smooth(maps, channels)[own] for maps, own in parts]).float().mean(0)
-        likeness = torch.cat([_smooth(maps, channels).float() @ prototype for maps, _ in parts])
-        suspect = (likeness > share * likeness[positive].median()) & ~self.targets.known
-        self.weights[..., label] &= ~suspect | positive
-
-
-def _smooth(maps: Tensor, channels: int) -> Tensor:
-    """Average each cell's leading channels with its neighbours': (n, cells, channels) units."""
-    pooled = functional.avg_pool2d(maps[..., :channels].movedim(3, 1), 3, 1, 1)
-    return functional.normalize(pooled.movedim(1, 3).flatten(1, 2), dim=2)
+        parts = (smooth(each, len(prototype)).float() @ prototype for each in self.maps.split(PART))
+        suspect = (torch.cat(list(parts)) > least) & ~self.targets.known
+        self.weights[..., label] &= ~suspect | (self.targets.labels == label)
