@@ -39,15 +39,19 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
     """
     task = _bars.add_task(description, total=total, completed=done, left="")
     started = logged = monotonic()
-    advanced = 0
+    first = advanced = 0
 
     def advance(amount: int) -> None:
-        nonlocal advanced, logged
+        nonlocal started, logged, first, advanced
         advanced += amount
         now = monotonic()
-        seconds = (now - started) / max(advanced, 1) * max(total - done - advanced, 0)
+        _bars.update(task, advance=amount)
+        if not first:  # The first step may include preparation, which would distort the estimate.
+            started, first = now, advanced
+            return
+        seconds = (now - started) / max(advanced - first, 1) * max(total - done - advanced, 0)
         left = f"{timedelta(seconds=round(seconds))} left"
-        _bars.update(task, advance=amount, left=left)
+        _bars.update(task, left=left)
         if not console.is_terminal and now - logged >= LOG_SECONDS:
             say(f"{description}: {done + advanced}/{total}, {left}")
             logged = now

@@ -1,5 +1,6 @@
 """The ``fsrs`` command. Each subcommand is a thin call of a function of the `fsrs` package."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -281,6 +282,8 @@ def _show(compute: Callable[[], Any], tabulate: Callable[[Any], Table], as_json:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its status: 1 for a failure, 2 for a mistake, 130 if stopped."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except (FsrsError, CycloptsError, OSError) as error:

@@ -1,6 +1,5 @@
 """COCO JSON: annotation files, and detections in the results format."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydantic import AfterValidator, FiniteFloat, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from fsrs.data.detections import Detections
-from fsrs.data.scenes import Box, Object
+from fsrs.data.scenes import Box, Object, tidy_name
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import read_json
 
@@ -39,7 +38,7 @@ class _Category:
 
     @property
     def label(self) -> str:
-        return unicodedata.normalize("NFC", str(self.name).strip())
+        return tidy_name(str(self.name))
 
 
 @dataclass(frozen=True, slots=True)

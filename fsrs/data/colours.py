@@ -16,7 +16,9 @@ PERCENTILES = 0.1, 99.9
 """Wide, because the objects of interest are often a scene's brightest few pixels."""
 SAMPLE_SIDE = 1024
 FILL_SHARE = 0.05
-"""An extreme value that this share of the pixels have in every band is an undeclared border."""
+"""A value that this share of the pixels have is a border or a fill, declared or not."""
+FEW_SHADES = 8
+"""Unless the other pixels have only this many values, as a mask has."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,10 @@ def _limits(raster: Raster, bands: Sequence[int]) -> tuple[float, float]:
     sample = values[valid].astype(float)
     if not len(sample):
         return 0.0, 1.0
-    grey = (sample == sample[:, :1]).all(1)
-    for extreme in (sample.min(), sample.max()):
-        fill = grey & (sample[:, 0] == extreme)
-        if fill.mean() > FILL_SHARE and len(np.unique(sample[~fill])) > 2:
-            sample, grey = sample[~fill], grey[~fill]
+    shades, counts = np.unique(sample[:: len(sample) // 4096 + 1], axis=0, return_counts=True)
+    for shade in shades[counts > FILL_SHARE * counts.sum()]:
+        rest = sample[(sample != shade).any(1)]
+        sample = rest if len(np.unique(rest[:: len(rest) // 4096 + 1])) > FEW_SHADES else sample
     for low, high in (np.percentile(sample, PERCENTILES), (sample.min(), sample.max())):
         if low < high:
             return float(low), float(high)

@@ -24,6 +24,8 @@ from fsrs.data.voc import read_voc
 from fsrs.errors import FsrsError
 from fsrs.files import find
 
+SNIFFED = 1000
+"""The files of a folder that are looked at to tell its format."""
 _OTHER_LAYERS = ".shp", ".gpkg", ".kml", ".kmz"
 
 
@@ -116,10 +118,11 @@ def _labels(top: Path, listing: Listing) -> list[_Found]:
     if layers := [each for each in documents if each not in coco and _is_layer(each)]:
         found.append(_Found("GeoJSON", layers, partial(read_geojson, top, layers, images)))
     stems = {name_key(each.stem) for each in images}
-    if xml := _per_image(listing, ".xml", stems):
+    xml = _per_image(listing, ".xml", stems)
+    if any(map(_is_annotation, xml[:SNIFFED])):
         found.append(_Found("Pascal VOC", xml, lambda: read_voc(LabelFiles(top, xml, images))))
     texts = _per_image(listing, ".txt", stems)
-    if (kind := text_format(texts)) == "DOTA":
+    if (kind := text_format(texts[:SNIFFED])) == "DOTA":
         found.append(_Found(kind, texts, lambda: read_dota(LabelFiles(top, texts, images))))
     elif kind:
         names = [at / n for at in listing for n in listing[at] if NAME_FILES.fullmatch(n)]
@@ -131,14 +134,16 @@ def _per_image(listing: Listing, suffix: str, stems: set[str]) -> list[Path]:
     """List the files that are named like an image, and labels beside them whose image is lost."""
     files = []
     for folder, names in ending(listing, suffix).items():
-        # GIS programs leave their own notes beside an image, as IMAGE.tif.aux.xml.
-        own = [n for n in names if not name_key(n[:-4]).endswith((".aux", *SUFFIXES))]
         matched = {name for name in names if name_key(name[:-4]) in stems}
         if matched:
-            lost = (n for n in own if n not in matched)
-            lost = (n for n in lost if suffix == ".xml" or text_format([folder / n]))
-            files += [folder / name for name in sorted({*matched, *lost})]
+            files += [folder / n for n in names if n in matched or _is_annotation(folder / n)]
     return files
+
+
+def _is_annotation(path: Path) -> bool:
+    """Tell labels from the other XML and text that comes with imagery."""
+    is_xml = path.suffix.lower() == ".xml"
+    return _mentions(path, b"<annotation") if is_xml else bool(text_format([path]))
 
 
 def _mentions(path: Path, *words: bytes) -> bool:
@@ -160,15 +165,19 @@ def _unlabelled(path: Path, listing: Listing, images: Listing) -> Dataset:
     """Read class folders, or else explain why the other files are no labels."""
     if len(images) < 2:
         _refuse_layers(paths_of(ending(listing, *_OTHER_LAYERS)))
-        if documents := paths_of(ending(listing, ".json")):
+        documents = paths_of(ending(listing, ".json"))
+        strays = [p for p in paths_of(ending(listing, ".xml", ".txt")) if ".aux" not in p.name]
+        if documents and (not strays or any(_mentions(each, b'"images"') for each in documents)):
             return read_coco(path, documents)
-        if strays := [p for p in paths_of(ending(listing, ".xml", ".txt")) if ".aux" not in p.name]:
+        if strays:
             raise FsrsError(
-                f"{path} holds no labels that fsrs can join to images: {strays[0].name} is not a "
-                "Pascal VOC, YOLO or DOTA file named like one. Export labels and images together."
+                f"{path} holds no labels that fsrs can join to images: {strays[0].name} is empty, "
+                "or no Pascal VOC, YOLO or DOTA file named like one. Export labels with images."
             )
-    if not images:
-        raise FsrsError(f"{path} holds no images, and no labels in a format that fsrs reads.")
+        raise FsrsError(
+            f"{path} holds {'images' if images else 'no images'}, and no labels that fsrs reads. "
+            "Name the folder with both, or one with at least two folders, one for each class."
+        )
     wrappers = {part for folder in images for part in folder.parts[-3:-1]}
     if mtarsi.FOLDER in wrappers:
         return mtarsi.read_mtarsi(path, images)

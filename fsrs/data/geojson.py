@@ -12,7 +12,7 @@ from fsrs.data.coco import parse
 from fsrs.data.georeference import LONGITUDE_LATITUDE, Georeference, Points
 from fsrs.data.imagery import FilePicture
 from fsrs.data.listing import name_key
-from fsrs.data.scenes import Dataset, Object, Scene, enclosing
+from fsrs.data.scenes import Dataset, Object, Scene, enclosing, tidy_name
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import read_json, spelt
 
@@ -180,7 +180,7 @@ def _class_names(layer: Path, features: dict[int, _Feature], default: str) -> li
             f"{layer}: the class could be in any of the fields {abridge(chosen, 10)}. Rename the "
             "right one to class."
         )
-    names = {number: spelt(str(row.get(chosen[0], "")).strip()) for number, row in rows.items()}
+    names = {number: tidy_name(str(row.get(chosen[0], ""))) for number, row in rows.items()}
     if blank := [str(number) for number, name in names.items() if not name]:
         raise FsrsError(f"{layer}: {chosen[0]!r} is empty in feature {abridge(blank)}. Fill it in.")
     return list(names.values())

@@ -50,6 +50,7 @@ class LabelFiles:
 
     def dataset(self, scenes: Sequence[Scene], test: Collection[str] | None = None) -> Dataset:
         """Gather the scenes. By default ``test``, else ``val``, else every fourth is tested."""
+        # As file names sort, so that every fourth is the same as in a COCO file.
         scenes = sorted(scenes, key=lambda scene: scene.id + ".")
         if test is None:
             roles = {scene.id: role(scene.id.rpartition("/")[0]) for scene in scenes}

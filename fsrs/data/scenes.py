@@ -1,6 +1,7 @@
 """The one form that every dataset takes in memory."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -157,6 +158,12 @@ def enclosing(points: Sequence[float]) -> Box:
     # Adding zero turns −0.0, which would hash differently, into 0.0.
     left, top, right, bottom = (round(v, 2) + 0.0 for v in (min(xs), min(ys), max(xs), max(ys)))
     return left, top, right, bottom
+
+
+def tidy_name(name: str) -> str:
+    """Spell a class's name one way, whatever its spaces and however its accents are stored."""
+    text = name.encode(errors="backslashreplace").decode()
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def plain_name(name: str) -> str:

@@ -11,10 +11,10 @@ import yaml
 from fsrs.data.imagery import FilePicture, inspect_all
 from fsrs.data.index import read_each
 from fsrs.data.label_files import LabelFiles
-from fsrs.data.scenes import Dataset, Object, Scene, enclosing
+from fsrs.data.scenes import Dataset, Object, Scene, enclosing, tidy_name
 from fsrs.data.xml_labels import coordinates
 from fsrs.errors import FsrsError, abridge
-from fsrs.files import read_text, spelt
+from fsrs.files import read_text
 
 NAME_FILES = re.compile(r"classes\.txt|.*\.names|_darknet\.labels|.*\.ya?ml", re.I)
 SLACK = 0.5
@@ -30,7 +30,7 @@ _FIRST_LINES = {
 
 def text_format(paths: Sequence[Path]) -> str | None:
     """Tell from their first lines whether text files are YOLO or DOTA labels."""
-    for path in paths[:1000]:
+    for path in paths:
         # Files that turn out to be no labels may be in any encoding.
         lines = path.read_bytes().replace(b"\0", b"").decode("ascii", "ignore").strip().splitlines()
         for name, pattern in _FIRST_LINES.items():
@@ -103,7 +103,7 @@ def _dota(path: Path) -> tuple[float | None, list[tuple[str, list[float], bool]]
         if len(words) < 9:
             raise FsrsError(f"{path}, line {number}: DOTA needs eight coordinates and a class.")
         flagged = len(words) > 9 and words[-1] in ("0", "1", "2")
-        name = spelt(" ".join(words[8 : len(words) - flagged]))
+        name = tidy_name(" ".join(words[8 : len(words) - flagged]))
         points = coordinates(words[:8], f"{path}, line {number}")
         objects.append((name, points, flagged and words[-1] != "0"))
     return resolution, objects
@@ -143,7 +143,7 @@ def _names_in(path: Path) -> dict[int, str]:
             # This loader leaves every value as text: a class may be called "no" or "007".
             content = yaml.load("\n".join(names), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
-            raise FsrsError(f"{path} is not valid YAML: {error}") from error
+            raise FsrsError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
         if isinstance(content, dict) and "kpt_shape" in content:
             raise FsrsError(f"{path} describes key points. Export boxes instead.")
         names = content.get("names", []) if isinstance(content, dict) else []
@@ -152,4 +152,4 @@ def _names_in(path: Path) -> dict[int, str]:
         str(i).isdecimal() and isinstance(n, str) for i, n in pairs
     ):
         raise FsrsError(f"{path}: names must be a list of classes, or map numbers to them.")
-    return {int(index): spelt(name.strip()) for index, name in pairs if name.strip()}
+    return {int(index): tidy_name(name) for index, name in pairs if name.strip()}

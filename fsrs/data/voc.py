@@ -6,7 +6,7 @@ from pathlib import Path
 from fsrs.data.imagery import FilePicture
 from fsrs.data.index import read_each
 from fsrs.data.label_files import LabelFiles
-from fsrs.data.scenes import Dataset, Object, Scene
+from fsrs.data.scenes import Dataset, Object, Scene, tidy_name
 from fsrs.data.xml_labels import coordinates, read_xml
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import find, read_text, spelt
@@ -48,7 +48,9 @@ def read_scenes(
                 images.get(name) or home / f"{name}.jpg",
                 (size[0], size[1]) if check_sizes and all(size) else None,
             ),
-            tuple(Object(spelt(label), tuple(box), difficult) for label, box, difficult in objects),
+            tuple(
+                Object(tidy_name(label), tuple(box), difficult) for label, box, difficult in objects
+            ),
             path.name,
         )
         for (name, path), (size, objects) in zip(labels.items(), contents, strict=True)

@@ -17,6 +17,7 @@ from fsrs.data.windows import Size, Tiling, Window, even_spans, windows
 from fsrs.errors import FsrsError
 from fsrs.mapping.model import Model
 from fsrs.mapping.seams import Tile, merge
+from fsrs.nn.runtime import release_freed_memory
 from fsrs.progress import say, track
 
 TILE = 1280
@@ -89,6 +90,7 @@ class Scan:
             for length, zoom in zip(source.size, zooms, strict=True)
         )
         tiles = {}
+        release_freed_memory()
         for row, column in track(list(np.ndindex(len(rows), len(columns))), name):
             y, x = rows[row], columns[column]
             window = Window(x.start, y.start, x.stop, y.stop)

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -93,10 +94,20 @@ def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def release_freed_memory() -> None:
+    """Return the gaps that tensors of many different shapes have left in the heap."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each large tensor to the kernel, only to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**29)
         libc.mallopt(mmap_threshold, 2**27)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -132,6 +132,11 @@ def test_yolo_without_names_or_with_confidences():
     assert [each.objects for each in dataset.scenes] == [(Object("3", (40, 15, 60, 35)),), ()]
 
 
+def test_a_class_is_one_whatever_its_spaces_and_accents():
+    exports.dota_folders("set", [scene("a", "pilot b\u00e5t", "pilot\u00a0ba\u030at")])
+    assert load_dataset("set").classes == ("pilot b\u00e5t",)
+
+
 def test_captions_beside_the_images_of_class_folders_are_no_labels():
     for name in "ab":
         write(f"set/{name}/1.png", noise(name))
@@ -188,6 +193,13 @@ def test_a_bad_layer_is_explained(mapped, change, message):
     write("set/drawn.geojson", layer(each | change for each in features(mapped)))
     with pytest.raises(FsrsError, match=message):
         load_dataset("set")
+
+
+def test_a_products_metadata_is_no_second_format(mapped):
+    write("set/drawn.geojson", layer(features(mapped)))
+    write("set/scene.xml", "<isd><IMD/></isd>")
+    write("set/scene.txt", "Acquired on 3 May")
+    assert load_dataset("set").scenes[0].objects == mapped.objects
 
 
 def test_predictions_beside_the_labels_are_not_learnt_from(mapped):

@@ -59,6 +59,12 @@ def test_a_border_without_data_does_not_move_the_stretch(fill, dtype, nodata):
     assert not pixels[:, 128:].any()
 
 
+def test_a_small_picture_on_a_wide_grey_ground_keeps_its_range():
+    values = np.full((3000, 3000, 3), 1500, np.uint16)
+    values[:96, :128] = 1000 + 4 * PIXELS.astype(int)
+    np.testing.assert_allclose(decoded(write_tiff("a.tif", values))[:96, :128], PIXELS, atol=1)
+
+
 def test_all_windows_share_the_scenes_stretch_which_is_stated():
     values = np.concatenate([PIXELS.astype(np.uint16), 765 + PIXELS.astype(np.uint16)], 1) + 100
     with open_image(write_tiff("a.tif", values)) as source:

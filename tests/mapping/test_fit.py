@@ -21,6 +21,7 @@ from fsrs.data.scenes import Object, Scene, count_objects
 from fsrs.errors import FsrsError
 from fsrs.harness.fitting import Fitted
 from fsrs.mapping import model as saving
+from fsrs.nn.backbone import Backbone
 from fsrs.registry import METHODS
 from tests import exports
 from tests.helpers import BRIEF, noise, painted, scene, write, write_coco, write_folders
@@ -43,7 +44,8 @@ def test_every_method_predicts_the_same_after_saving(name, toy, weights_for, mon
     weights_for(name)
     adapted, learn = [], Fitted.learn
     monkeypatch.setattr(Fitted, "learn", lambda *a: adapted.append(learn(*a)) or adapted[0])
-    path = examples(toy, "set", "red plane", "blue boat", count=12)
+    ways = 1 if METHODS.load(name).task == "detection" else 2
+    path = examples(toy, "set", *["red plane", "blue boat"][:ways], count=12)
     fitted = fsrs.fit(path, "model", method=name, recipe="quick", settings=brief(name)).fitted
     loaded = fsrs.Model.load("model")
     assert len(adapted) == 1
@@ -154,8 +156,6 @@ def test_small_objects_are_enlarged_in_examples_and_scenes_alike(plugins):
 
 
 def test_a_model_holds_its_weights_but_not_their_path(tmp_path):
-    from fsrs.nn.backbone import Backbone
-
     save_file(Backbone("resnet10t", [32]).net.state_dict(), path := tmp_path / "mine.safetensors")
     settings = {"backbone": "resnet10t", "weights": str(path), "strides": [8], "base.steps": 0}
     fsrs.fit(write_folders("set", {"a": 2, "b": 2}), "model", method="protonet", settings=settings)
@@ -199,6 +199,14 @@ def test_a_damaged_model_is_explained(blobs, change, message):
     write("model/model.json", json.loads(Path("model/model.json").read_text()) | change)
     with pytest.raises(FsrsError, match=message):
         fsrs.Model.load(blobs)
+
+
+def test_a_model_of_format_1_opens():
+    """It is ProtoNet on raw pixels, fitted to one black and one white image."""
+    for name, value in (("night", 30), ("snow", 220)):
+        write(f"in/{name}.png", np.full((16, 16, 3), value, np.uint8))
+    rows = fsrs.predict(Path(__file__).with_name("format-1"), "in")["predictions"]
+    assert [row["class"] for row in rows] == ["black", "white"]
 
 
 def test_labels_that_do_not_suit_the_method_are_refused(plugins):

@@ -6,58 +6,33 @@ head, from scratch, for its new classes. docs/dinov2.md gives the evidence for e
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fsrs.data.detections import Detections
 from fsrs.data.imagery import Pixels, rescale
 from fsrs.data.scenes import Examples, count_objects
 from fsrs.data.sizes import suited_scale
 from fsrs.methods.contract import Identity, Method, Predictor
 from fsrs.methods.detection.dinov2_config import QUICK, DenseStage, DinoDetectorConfig
+from fsrs.methods.detection.dinov2_predictor import DinoNetwork, DinoPredictor, Levels
 from fsrs.methods.detection.view_bank import ViewBank, in_batches
 from fsrs.nn.backbone import Backbone, pretraining
-from fsrs.nn.boxes import clip, decode
-from fsrs.nn.dense_head import DenseHead, Targets, cell_boxes, vote
-from fsrs.nn.storage import joined, under
-from fsrs.nn.token_maps import CNN_STRIDE, TokenMaps, smooth
+from fsrs.nn.dense_head import DenseHead, Targets
+from fsrs.nn.storage import under
+from fsrs.nn.token_maps import CNN_STRIDE, TokenMaps
 from fsrs.nn.tokens import Tokens
-from fsrs.nn.training import DivergedError, Job, Losses
+from fsrs.nn.training import Job, Losses
 from fsrs.progress import track
 from fsrs.samplers.levels import View, level_views
 
 MEASURED_VIEWS = 256
 FEW_SHOTS = 5
-
-
-class DinoNetwork(nn.Module):
-    """The frozen features, the base classes' head, and the finest level's scale."""
-
-    scale: Tensor
-
-    def __init__(self, features: TokenMaps, head: DenseHead) -> None:
-        super().__init__()
-        self.features = features
-        self.head = head
-        self.register_buffer("scale", torch.ones(()))
-
-
-@dataclass(frozen=True)
-class Levels:
-    """An image's height and width, and its (rows, columns, width) map at each scale."""
-
-    size: tuple[int, int]
-    maps: dict[float, Tensor]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(each.nbytes for each in self.maps.values())
 
 
 class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
@@ -109,9 +84,8 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
         def level(image: Pixels, scale: float) -> Tensor:
             pixels = rescale(image, scale)
             padding = [(0, -side % stride) for side in pixels.shape[:2]]
-            return model.features(self.runtime.batch([np.pad(pixels, [*padding, (0, 0)], "edge")]))[
-                0
-            ]
+            padded = np.pad(pixels, [*padding, (0, 0)], "edge")
+            return model.features(self.runtime.batch([padded]))[0]
 
         return [
             Levels(image.shape[:2], {scale: level(image, scale) for scale in self._scales(model)})
@@ -169,10 +143,9 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
 
         @cache  # A head that comes whole from its checkpoint needs no views.
         def bank() -> ViewBank:
+            views = self._views(model, examples, counts, job.seed)
             shape = sum(counts.values()), config.view, len(examples.classes)
-            bank = ViewBank(
-                features, self._views(model, examples, counts, job.seed), shape, job.runtime
-            )
+            bank = ViewBank(features, views, shape, job.runtime)
             for label in map(examples.classes.index, learnt):
                 with torch.autocast(bank.maps.device.type, enabled=False):
                     head.prototypes[label] = bank.prototype(label, features.semantic)
@@ -194,71 +167,6 @@ class DinoDetector(Method[DinoDetectorConfig, DinoNetwork]):
             spread = max(config.size_spread, 2 * sides.std()) if config.size_spread else math.inf
             head.sizes[label] = torch.tensor([sides.mean(), spread])
         job.train(head, losses, stage)
-
-
-class DinoPredictor(Predictor):
-    """The base head for the classes that it knows, and an episode's head for the others."""
-
-    def __init__(
-        self,
-        model: DinoNetwork,
-        head: DenseHead,
-        new: Sequence[str],
-        classes: Sequence[str],
-        config: DinoDetectorConfig,
-    ) -> None:
-        super().__init__()
-        self.model, self.head = model, head
-        self.new, self.classes = list(new), list(classes)
-        self.inference = config.inference
-
-    def forward(self, queries: Sequence[Levels]) -> list[Detections]:
-        return [self._detect(each) for each in queries]
-
-    def saved(self) -> dict[str, Tensor]:
-        new = torch.tensor([self.classes.index(name) for name in self.new], dtype=torch.long)
-        return joined({"head": self.head.state_dict()}) | {"new": new}
-
-    def _detect(self, query: Levels) -> Detections:
-        known = [name for name in self.classes if name not in self.new]
-        rows, capped, most = [], False, self.inference.max_detections
-        for head, names in ((self.model.head, known), (self.head, self.new)):
-            if not names:
-                continue
-            all_boxes, all_scores = self._cells(head, query)
-            if head is self.head and (power := self.inference.resemblance):
-                width = self.model.features.semantic
-                smoothed = torch.cat([smooth(each[None], width)[0] for each in query.maps.values()])
-                all_scores *= (smoothed.float() @ head.prototypes.T).float().clamp(1e-3, 1) ** power
-            for name in names:
-                label = head.classes.index(name)
-                cells = (all_scores[:, label] > self.inference.min_score).nonzero()[:, 0]
-                boxes = all_boxes[cells]
-                scores = all_scores[cells, label] * head.likelihood(boxes, label).clamp(min=1e-3)
-                capped |= len(scores) > 4 * most
-                best = scores.argsort(descending=True, stable=True)[: 4 * most]
-                with torch.autocast(boxes.device.type, enabled=False):
-                    boxes, scores = vote(boxes[best], scores[best], self.inference.nms_iou)
-                boxes, usable = clip(boxes, query.size)
-                labels = torch.full_like(scores, self.classes.index(name))
-                rows.append(torch.column_stack([boxes, scores, labels])[usable])
-        table = torch.cat(rows)
-        capped |= len(table) > most
-        kept = table[table[:, 4].argsort(descending=True, stable=True)[:most]].cpu().numpy()
-        return Detections(kept[:, :4], kept[:, 4], kept[:, 5].astype(int), capped=capped)
-
-    def _cells(self, head: DenseHead, query: Levels) -> tuple[Tensor, Tensor]:
-        """Return the box and the scores of every cell of every level, in the image's pixels."""
-        boxes, logits = [], []
-        for scale, level in query.maps.items():
-            own, deltas = head(level[None])
-            cells = cell_boxes(len(level), level.shape[1], self.model.features.stride, level.device)
-            boxes.append(decode(deltas[0], cells) / scale)
-            logits.append(own[0])
-        scores = torch.cat(logits).sigmoid()
-        if scores.isnan().any():
-            raise DivergedError("The detector's scores are NaN. Lower the learning rate.")
-        return torch.cat(boxes), scores
 
 
 def _head(classes: Sequence[str], features: TokenMaps, stage: DenseStage) -> DenseHead:
