@@ -26,6 +26,7 @@ LARGE_PIXELS = 2**26
 """A scene with more pixels is never decoded whole if it can be read by windows."""
 
 _colours: LRUCache[object, Colours] = LRUCache(4096)
+_GDAL_CODECS = "ZSTD", "LZMA", "WEBP", "LERC", "LERC_DEFLATE", "LERC_ZSTD"
 _PLAIN_BANDS = {name: i for names in (RGB, "123") for i, name in enumerate(names)}
 
 
@@ -190,7 +191,8 @@ def _is_ordinary(raster: Raster, bands: Sequence[str]) -> bool:
     mapped = file.crs or file.nodata is not None or not file.transform.is_identity
     small = file.width * file.height <= LARGE_PIXELS
     simple = raster.dtype == "uint8" and raster.colours in (1, 3) and not bands
-    return file.driver != "GTiff" or (simple and small and not mapped)
+    common = file.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION") not in _GDAL_CODECS
+    return file.driver != "GTiff" or (simple and small and common and not mapped)
 
 
 @contextmanager

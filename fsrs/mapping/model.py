@@ -63,8 +63,10 @@ class Model:
             reason = " ".join(str(error).split())[:200]
             raise FsrsError(f"{path} does not fit {folder / NAME}: {reason}") from error
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path | str) -> None:
         """Write the model. An earlier one in the folder stays whole until this one is."""
+        folder = Path(folder).expanduser()
+        require_replaceable(folder)
         content = save(detached(self.tensors))
         self.manifest = self.manifest.model_copy(update={"weights": _weights_name(content)})
         if folder.exists():

@@ -90,8 +90,9 @@ class Scan:
             for length, zoom in zip(source.size, zooms, strict=True)
         )
         tiles = {}
-        release_freed_memory()
         for row, column in track(list(np.ndindex(len(rows), len(columns))), name):
+            if not column:
+                release_freed_memory()
             y, x = rows[row], columns[column]
             window = Window(x.start, y.start, x.stop, y.stop)
             size = _zoomed(window.size, zooms)

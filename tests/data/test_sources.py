@@ -86,6 +86,14 @@ def test_bands_go_by_number_name_or_stated_colour():
         decoded(path, "6")
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize("compress", ["lzw", "zstd", "lerc"])
+def test_any_compression_with_or_without_a_georeference(compress):
+    for name, place in (("a.tif", {}), ("b.tif", {"crs": None, "transform": None})):
+        path = write_tiff(name, PIXELS, compress=compress, **place)
+        np.testing.assert_array_equal(decoded(path), PIXELS)
+
+
 def test_a_palette_geotiff_shows_its_colours():
     path = write_tiff("a.tif", np.array([[[0], [1]]], np.uint8), photometric="palette")
     with rasterio.open(path, "r+") as file:
