@@ -19,8 +19,9 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
 
 
 def test_a_log_file_gets_the_time_left(monkeypatch, capsys):
-    clock = iter([0.0, 40.0])
+    clock = iter([0.0, 500.0, 540.0])
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
-    with progress.bar("[b]Training", total=10, done=2) as advance:
+    with progress.bar("[b]Training", total=10, done=1) as advance:
+        advance(1)  # Slowed by preparation, which is left out of the estimate.
         advance(2)
     assert capsys.readouterr().err == "[b]Training: 4/10, 0:02:00 left\n"

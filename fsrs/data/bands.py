@@ -64,7 +64,10 @@ def choose_bands(dataset: Dataset, names: Sequence[str]) -> Dataset:
     conversions = {each.path: each.facts.conversion for each in files if each.facts.conversion}
     if names and tuple(name.casefold() for name in names) != RGB:
         if not any(each.facts.windowed or is_tiff(each.path) for each in files):
-            raise FsrsError(f"{dataset.name} is plain RGB. --bands is for multi-band images.")
+            asked = ", ".join(map(repr, names))
+            raise FsrsError(
+                f"{dataset.name} is plain RGB. --bands {asked} needs multi-band images."
+            )
         scenes = tuple(replace(each, picture=copy.copy(each.picture)) for each in dataset.scenes)
         dataset, conversions = replace(dataset, scenes=scenes), {}
         for picture in (each.picture for each in scenes if isinstance(each.picture, FilePicture)):

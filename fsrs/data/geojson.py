@@ -100,10 +100,8 @@ def _place(
         return []
     names = _class_names(layer, features, default_class)
     outlines = [_outline(layer, number, each) for number, each in features.items()]
-    points, ends = (
-        np.concatenate(outlines),
-        np.cumsum([len(each) for each in outlines])[:-1].tolist(),
-    )
+    points = np.concatenate(outlines)
+    ends = np.cumsum([len(each) for each in outlines])[:-1].tolist()
     crs = _stated_crs(layer, content.crs)
     notes = []
     if crs is None and (np.abs(points) > (360, 90)).any():

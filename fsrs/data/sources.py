@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
@@ -25,7 +26,6 @@ RGB = TRUE_COLOUR[0]
 LARGE_PIXELS = 2**26
 """A scene with more pixels is never decoded whole if it can be read by windows."""
 
-_colours: LRUCache[object, Colours] = LRUCache(4096)
 _GDAL_CODECS = "ZSTD", "LZMA", "WEBP", "LERC", "LERC_DEFLATE", "LERC_ZSTD"
 _PLAIN_BANDS = {name: i for names in (RGB, "123") for i, name in enumerate(names)}
 
@@ -108,15 +108,23 @@ class _Plain(Source):
         return pixels[..., (self.bands * 3)[:3]] if self.bands else pixels
 
 
+def _version(raster: Raster, bands: Sequence[str]) -> tuple[object, ...]:
+    status = raster.path.stat()
+    return raster.path.absolute(), status.st_size, status.st_ctime_ns, tuple(bands)
+
+
+@cached(LRUCache(4096), key=_version, lock=Lock())
+def _colours(raster: Raster, bands: Sequence[str]) -> Colours:
+    """Measure a file once, however often it is opened."""
+    return Colours.choose(raster, bands)
+
+
 class _Coloured(Source):
     """A raster as 8-bit RGB, with one stretch for all of its windows."""
 
     def __init__(self, raster: Raster, bands: Sequence[str]) -> None:
         self.raster, self.size = raster, raster.size
-        status = raster.path.stat()
-        key = raster.path.absolute(), status.st_size, status.st_ctime_ns, tuple(bands)
-        self.colours = _colours.get(key) or Colours.choose(raster, bands)
-        _colours[key] = self.colours
+        self.colours = _colours(raster, bands)
 
     def read(self, window: Window, size: Size) -> tuple[Pixels, Valid | None]:
         if self.raster.kinds[0] != "palette":

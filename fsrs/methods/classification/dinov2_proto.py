@@ -1,6 +1,6 @@
 """``dinov2-proto``: the nearest class mean, on frozen and whitened DINOv2 features.
 
-Nothing is trained by gradient. docs/dinov2.md gives the evidence for each choice.
+Nothing is trained by gradient. docs/dinov2.md has the ablations.
 """
 
 import math

@@ -1,7 +1,7 @@
 """``dinov2-det``: small one-stage heads on frozen DINOv2 and ResNet features.
 
 Base classes keep the head of base training, so nothing is forgotten. An episode trains a second
-head, from scratch, for its new classes. docs/dinov2.md gives the evidence for each choice.
+head, from scratch, for its new classes. docs/dinov2.md has the ablations.
 """
 
 import math
