@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsrs.harness.records import Metric, Record
+from fsrs.reports.rankings import pooled
 
 Entrant = tuple[str, str | None]
 """A method and its variant."""
@@ -45,7 +46,7 @@ class Claim:
             if not (ours and theirs):
                 return None
             gains.append(ours.minus(theirs, self.metric))
-        return gains[0] if len(gains) == 1 else Metric.over([each.mean for each in gains])
+        return pooled(gains)
 
 
 def find(records: Sequence[Record], entrant: Entrant, place: Mapping[str, Any]) -> Record | None:

@@ -134,5 +134,11 @@ def write_coco(path, scenes, classes, images="."):
     return write(path, coco(scenes, classes))
 
 
+def known_to(method, settings):
+    """Keep the settings that a registered method has."""
+    known = METHODS.load(method).config_class().flat()
+    return {key: value for key, value in settings.items() if key in known}
+
+
 def settings_as_arguments(settings):
     return ["--set", *(f"{key}={value}" for key, value in settings.items())]

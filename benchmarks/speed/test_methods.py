@@ -16,7 +16,7 @@ from fsrs.harness.options import RunOptions
 from fsrs.harness.setup import load_method, set_up
 from fsrs.nn.training import Job
 from fsrs.registry import METHODS
-from tests.helpers import settings_as_arguments, write_coco
+from tests.helpers import known_to, settings_as_arguments, write_coco
 
 STEPS = 4
 BRIEF = {"base.steps": STEPS, "tune.steps": STEPS, "base.views": 32, "tune.views": 32}
@@ -27,9 +27,8 @@ TOY = load_toy(Path())
 
 def brief(name, full):
     """Cut a method's training short, and on a trial run spare it the download of weights."""
-    known = load_method(name).config_class().flat()
     offline = {} if full else {"weights": "random", "cnn_weights": "random"}
-    return {key: value for key, value in (BRIEF | offline).items() if key in known}
+    return known_to(name, BRIEF | offline)
 
 
 @pytest.fixture(scope="module", params=METHODS.names())

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from fsrs.data.listing import by_stem
+from fsrs.data.lists import read_ids
 from fsrs.data.scenes import Dataset
-from fsrs.data.voc import read_ids, read_scenes
+from fsrs.data.voc import read_scenes
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import find
 
@@ -41,7 +42,7 @@ def find_dior(folder: Path) -> Path | None:
 def read_dior(root: Path) -> Dataset:
     """Read the listed images: ``train`` and ``val`` are for training. Stated sizes are ignored."""
     lists = next(iter(find(root, "ImageSets/Main", "Main")), root / "ImageSets" / "Main")
-    train, val, test = (read_ids(lists / f"{part}.txt") for part in PARTS)
+    train, val, test = ([*read_ids(lists / f"{part}.txt").values()] for part in PARTS)
     if shared := sorted({*train, *val} & {*test}):
         raise FsrsError(f"{lists} has {abridge(shared)} for both training and testing.")
     boxes = root / "Annotations" / "Horizontal Bounding Boxes"

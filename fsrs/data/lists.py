@@ -1,4 +1,4 @@
-"""Published lists: an image split, and the images that hold each class's shots."""
+"""Lists of images: a split, and the images that hold each class's shots."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,6 +8,14 @@ from pathlib import Path
 from fsrs.data.scenes import Dataset, Scene, plain_name
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import find, read_text
+
+
+def read_ids(path: Path) -> dict[int, str]:
+    """Read a list of image names, one on each line, by the numbers of their lines."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)
+    if not (names := {number: name for number, name in lines if name}):
+        raise FsrsError(f"{path} is empty. Write one image's name on each line.")
+    return names
 
 
 def _plain_id(name: str) -> str:
@@ -57,9 +65,7 @@ class Lists:
 
     def _read(self, path: Path) -> list[Scene]:
         scenes = {}
-        for number, line in enumerate(read_text(path).splitlines(), 1):
-            if not (name := line.strip()):
-                continue
+        for number, name in read_ids(path).items():
             matches = self._known.get(_plain_id(name), [])
             if len(matches) != 1:
                 raise FsrsError(
@@ -67,6 +73,4 @@ class Lists:
                     f"{self.dataset.name}. Write one image's name on each line."
                 )
             scenes[matches[0].id] = matches[0]
-        if not scenes:
-            raise FsrsError(f"{path} is empty. Write one image's name on each line.")
         return list(scenes.values())

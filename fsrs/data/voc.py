@@ -6,10 +6,11 @@ from pathlib import Path
 from fsrs.data.imagery import FilePicture
 from fsrs.data.index import read_each
 from fsrs.data.label_files import LabelFiles
+from fsrs.data.lists import read_ids
 from fsrs.data.scenes import Dataset, Object, Scene, tidy_name
 from fsrs.data.xml_labels import coordinates, read_xml
 from fsrs.errors import FsrsError, abridge
-from fsrs.files import find, read_text, spelt
+from fsrs.files import find, spelt
 
 EDGES = "xmin", "ymin", "xmax", "ymax"
 
@@ -22,18 +23,10 @@ def read_voc(files: LabelFiles) -> Dataset:
     scenes = read_scenes(files.labels, files.images, files.top, check_sizes=True)
     patterns = (f"{up}ImageSets/Main/{name}.txt" for name in ("test", "val") for up in ("", "*/"))
     listed = next((path for each in patterns for path in find(files.top, each)), None)
-    test = listed and [spelt(each) for each in read_ids(listed)]
+    test = listed and [spelt(each) for each in read_ids(listed).values()]
     if absent := [each for each in test or () if each not in files.labels]:
         raise FsrsError(f"{listed} lists {abridge(absent)} for testing, which have no labels.")
     return files.dataset(scenes, test or None)
-
-
-def read_ids(path: Path) -> list[str]:
-    """Read a list of image names, one on each line."""
-    names = [name for line in read_text(path).splitlines() if (name := line.strip())]
-    if not names:
-        raise FsrsError(f"{path} is empty. Write one image's name on each line.")
-    return names
 
 
 def read_scenes(

@@ -1,14 +1,14 @@
 """A method with its fitted model: base training through the cache, encoding and adaptation."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache
 from torch import Tensor, nn
 
 from fsrs.batches import batches
+from fsrs.data.feature_cache import FeatureCache
 from fsrs.data.imagery import Picture, Pixels, decode_all
 from fsrs.data.scenes import Examples
 from fsrs.harness.cache import Entry
@@ -82,7 +82,7 @@ class Fitted:
         self.method = method
         self.runtime = method.runtime
         self.at_once = ENCODED_AT_ONCE[method.task]
-        self.encoded: LRUCache[str, Any] = LRUCache(ENCODED_BYTES, lambda each: each.nbytes)
+        self.encoded = FeatureCache(ENCODED_BYTES)
         with self.runtime.seeded(seed):
             self.model = self.runtime.place(method.build(classes)).eval()
         self.model.load_state_dict(weights)
@@ -96,16 +96,12 @@ class Fitted:
 
     def encode(self, pictures: Sequence[Picture]) -> list[Any]:
         """Encode pictures, each once for all episodes while memory lasts."""
-        digests = [each.digest for each in pictures]
-        known = {key: self.encoded.get(key) for key in digests}
-        new = {key: each for key, each in zip(digests, pictures, strict=True) if known[key] is None}
-        for batch in batches(list(new.values()), self.at_once):
-            encoded = self.encode_afresh(decode_all(batch))
-            for picture, features in zip(batch, encoded, strict=True):
-                known[picture.digest] = features
-                if features.nbytes <= self.encoded.maxsize:
-                    self.encoded[picture.digest] = features
-        return [known[key] for key in digests]
+
+        def compute(new: Sequence[Picture]) -> Iterator[Any]:
+            for batch in batches(new, self.at_once):
+                yield from self.encode_afresh(decode_all(batch))
+
+        return self.encoded.of(pictures, compute)
 
     def encode_afresh(self, images: Sequence[Pixels]) -> Sequence[Any]:
         """Encode decoded images, and keep nothing."""

@@ -106,7 +106,7 @@ class Loop(Fitted):
         pictures = {s.picture.digest: s.picture for each in episodes for s in each.queries.scenes}
         for batch in track(batches(list(pictures.values()), self.at_once), "Encoding"):
             added = sum(each.nbytes for each in self.encode(batch))
-            if self.encoded.currsize + added > self.encoded.maxsize:
+            if added > self.encoded.free_bytes:
                 break
 
     def _streamed(self, parts: Sequence[Sequence[Picture]]) -> Iterator[Sequence[Any]]:

@@ -123,7 +123,7 @@ def _pools(records: Iterable[Record]) -> list[tuple[tuple[int, str], ...]]:
 
 def _rank(entrants: Sequence[Sequence[Record]], hardware: str) -> list[Row]:
     ranked, second = HEADLINES[entrants[0][0].task]
-    scored = [(_pooled([each.metrics[ranked] for each in own]), own) for own in entrants]
+    scored = [(pooled([each.metrics[ranked] for each in own]), own) for own in entrants]
     scored.sort(key=lambda pair: (pair[0].mean is None, -(pair[0].mean or 0)))
     rows: list[Row] = []
     for place, (score, own) in enumerate(scored, 1):
@@ -135,16 +135,16 @@ def _rank(entrants: Sequence[Sequence[Record]], hardware: str) -> list[Row]:
                 rank=rows[-1].rank if rows and rows[-1].score.mean == score.mean else place,
                 records=own,
                 score=score,
-                behind=_pooled([a.minus(b, ranked) for a, b in pairs]) if rows else None,
-                second=_pooled([each.metrics.get(second) for each in own]),
+                behind=pooled([a.minus(b, ranked) for a, b in pairs]) if rows else None,
+                second=pooled([each.metrics.get(second) for each in own]),
                 latency_ms=fmean(speeds) if speeds else None,
-                recall=[_pooled(each).mean for each in recalls],
+                recall=[pooled(each).mean for each in recalls],
             )
         )
     return rows
 
 
-def _pooled(metrics: Sequence[Metric | None]) -> Metric:
+def pooled(metrics: Sequence[Metric | None]) -> Metric:
     """Keep one seed's interval over episodes; for several, take it over the seeds' means."""
     if len(metrics) == 1 and metrics[0]:
         return metrics[0]

@@ -11,9 +11,8 @@ import yaml
 from fsrs.cli.main import app, main
 from fsrs.data.toy import draw_scene
 from fsrs.harness.grid import read_grid
-from fsrs.harness.setup import load_method
 from tests.exports import placed
-from tests.helpers import ROOT, coco, settings_as_arguments, write, write_coco, write_tiff
+from tests.helpers import ROOT, coco, known_to, settings_as_arguments, write, write_coco, write_tiff
 from tests.reports.helpers import save
 
 PAGES = [ROOT / "README.md", ROOT / "leaderboards/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,8 +34,7 @@ def on_toy(words):
     if words[0] not in ("run", "fit"):
         return words
     method = words[words.index("--method") + 1] if "--method" in words else "dinov2-det"
-    known = load_method(method).config_class().flat()
-    brief = {k: v for k, v in BRIEF.items() if k in known and f"{k}=" not in " ".join(words)}
+    brief = {k: v for k, v in known_to(method, BRIEF).items() if f"{k}=" not in " ".join(words)}
     words = [*words, "--recipe", "quick", *settings_as_arguments(brief)]
     if words[0] == "run":
         words[words.index("--dataset") + 1] = "toy"

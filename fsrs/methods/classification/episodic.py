@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from cachetools import LRUCache
 from torch import Tensor, nn
 
 from fsrs.batches import batches
+from fsrs.data.feature_cache import FeatureCache
 from fsrs.data.imagery import RGB, Picture, Pixels, resize
 from fsrs.data.scenes import Examples
 from fsrs.errors import FsrsError
@@ -106,7 +106,7 @@ class Classifier(Method[ClassifierConfigT, NetworkT]):
             encoder.measure(self.images(part).cpu().double() for part in parts)
         if not training.steps:
             return
-        kept: LRUCache[str, Tensor] = LRUCache(KEPT_BYTES, lambda each: each.nbytes)
+        kept = FeatureCache(KEPT_BYTES)
 
         def draw(rng: np.random.Generator) -> Batch:
             task = base.draw(int(rng.choice(training.shots)), training.queries, rng)
@@ -139,14 +139,10 @@ class Classifier(Method[ClassifierConfigT, NetworkT]):
         assert job.encode is not None
         return torch.stack(list(job.encode([each.picture for each in support.scenes])))
 
-    def _maps(
-        self, model: NetworkT, pictures: Sequence[Picture], kept: LRUCache[str, Tensor]
-    ) -> Tensor:
-        maps = {each.digest: kept[each.digest] for each in pictures if each.digest in kept}
-        if new := [each for each in pictures if each.digest not in maps]:
-            for picture, row in zip(new, model.fixed(self.images(new)), strict=True):
-                maps[picture.digest] = kept[picture.digest] = row.clone()
-        return torch.stack([maps[each.digest] for each in pictures])
+    def _maps(self, model: NetworkT, pictures: Sequence[Picture], kept: FeatureCache) -> Tensor:
+        return torch.stack(
+            kept.of(pictures, lambda new: map(torch.clone, model.fixed(self.images(new))))
+        )
 
     def _views(self, pictures: Sequence[Picture], rng: np.random.Generator) -> Tensor:
         views = [each.square(self.config.size) for each in pictures]
