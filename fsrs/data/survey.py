@@ -13,6 +13,7 @@ from fsrs.data.contact_sheet import contact_sheet
 from fsrs.data.scenes import count_objects
 from fsrs.errors import FsrsError
 from fsrs.files import cache_root, safe_name
+from fsrs.listed import listed
 from fsrs.progress import say
 
 
@@ -21,7 +22,7 @@ def survey(
     data_dir: Path | None = None,
     *,
     bands: Sequence[str] = (),
-    sheet: Path | None = None,
+    sheet: Path | str | None = None,
 ) -> dict[str, Any]:
     """Find or download a dataset, verify it, count it and draw a contact sheet.
 
@@ -39,9 +40,10 @@ def survey(
         greatest of ``widths``, of ``heights`` and of each class's ``box_sides``; and the path
         of the ``sheet``.
     """
+    sheet = Path(sheet).expanduser() if sheet else None
     if sheet:
         drawing.require_picture_name(sheet, "--sheet")
-    loaded = choose_bands(load_dataset(dataset, data_dir), bands)
+    loaded = choose_bands(load_dataset(dataset, data_dir), listed(bands))
     if not loaded.scenes:
         raise FsrsError(f"{dataset} lists no images. Export the images with the labels.")
     sheet = sheet or cache_root() / "sheets" / f"{safe_name(loaded.name)}.jpg"

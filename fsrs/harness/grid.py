@@ -12,13 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from fsrs.errors import FsrsError, unknown
 from fsrs.files import read_text
-from fsrs.harness.options import RunOptions
+from fsrs.harness.options import LISTS, RunOptions
 
 MOST_CELLS = 10_000
 
 _OPTIONS = [each.name for each in fields(RunOptions) if each.name != "out"]
-_LISTS = {"shots", "novel", "bands"}
-"""Options whose one value is a list."""
 _PLURALS = {f"{name}s": name for name in _OPTIONS} | {"categories": "category"}
 
 
@@ -82,15 +80,13 @@ def _cells(shared: dict[str, Any], block: dict[str, Any], before: int) -> Iterat
             raise FsrsError(f"The grid has over {MOST_CELLS} cells. Divide it.")
         for values, chosen in product(product(*axes.values()), product(*settings.values())):
             cell = dict(zip(axes, values, strict=True))
-            if "split" in cell:
-                cell["split"] = str(cell["split"])
             yield cell | {"settings": dict(sorted(zip(settings, chosen, strict=True)))}
 
 
 def _alternatives(name: str, value: Any) -> list[Any]:
-    if value == [] and name not in _LISTS:
+    if value == [] and name not in LISTS:
         raise FsrsError(f"{name} is an empty list. Give it a value.")
-    if name in _LISTS:
+    if name in LISTS:
         value = value if isinstance(value, list) else [value]
         return value if value and isinstance(value[0], list) else [value]
     return value if isinstance(value, list) else [value]

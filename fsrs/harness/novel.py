@@ -19,8 +19,8 @@ class Choice(NamedTuple):
 def choose_novel(dataset: Dataset, options: RunOptions) -> Choice:
     """Apply ``--split``, ``--novel`` and ``--validate``."""
     chosen = [dataset.class_named(each) for each in options.novel]
-    name = options.split or (None if chosen else "1")
-    if options.validate and dataset.splits:
+    name = None if options.split is None else str(options.split)
+    if not chosen or (options.validate and dataset.splits):
         name = name or "1"
     novel = chosen or _of_split(dataset, name)
     if not options.validate:

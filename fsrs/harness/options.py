@@ -8,9 +8,12 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fsrs.errors import FsrsError
+from fsrs.listed import listed
 
 MOST_EPISODES = 10_000
 MOST_IN_EPISODE = 500
+LISTS = "novel", "shots", "bands"
+"""Options whose one value is a list."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,7 @@ class RunOptions:
 
     method: str
     dataset: str
-    split: str | None = None
+    split: str | int | None = None
     novel: Annotated[Sequence[str], Parameter(show_default=False)] = ()
     shots: Annotated[Sequence[int], Parameter(show_default=False)] = ()
     ways: int | None = None
@@ -68,6 +71,8 @@ class RunOptions:
     data_dir: Path | None = None
 
     def __post_init__(self) -> None:
+        for name in LISTS:
+            object.__setattr__(self, name, listed(getattr(self, name)))
         if min(self.shots, default=1) < 1:
             raise FsrsError(f"--shots must be 1 or more, not {min(self.shots)}.")
         for name, value, least in (("ways", self.ways, 2), ("queries", self.queries, 1)):

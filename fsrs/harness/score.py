@@ -24,7 +24,7 @@ def score(truth: str | Path, detections: str | Path) -> dict[str, Any]:
         ``classes``; ``coco_ap``, ``coco_ap50``, ``precision``, ``recall`` and ``f1``. A class
         without a true box scores None. Also the counts of ``images`` and ``detections``.
     """
-    top = Path(truth)
+    top = Path(truth).expanduser()
     paths = [top] if top.is_file() else find(top, "*.json", "*/*.json", "*/[aA]nnotations/*.json")
     if len(paths) != 1:
         raise FsrsError(
@@ -33,7 +33,7 @@ def score(truth: str | Path, detections: str | Path) -> dict[str, Any]:
     file = CocoFile(paths[0])
     if not file.images or not file.classes:
         raise FsrsError(f"{file.path} needs at least one image and one category.")
-    found = file.read_detections(Path(detections))
+    found = file.read_detections(Path(detections).expanduser())
     flat = [
         f"{file.path.name} for {file.images[image_id].file_name or image_id}"
         for image_id, objects in file.objects.items()

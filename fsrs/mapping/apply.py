@@ -16,6 +16,7 @@ from fsrs.data.scenes import tidy_name
 from fsrs.data.windows import Window
 from fsrs.errors import FsrsError, abridge, unknown
 from fsrs.files import atomic, require_writable, spelt
+from fsrs.listed import listed
 from fsrs.mapping.manifest import NAME
 from fsrs.mapping.model import Model
 from fsrs.mapping.outputs import WRITERS, Result
@@ -68,8 +69,8 @@ def predict(
     files = _list([images] if isinstance(images, Path | str) else images, picture)
     _check_outputs(target, picture)
     model = model if isinstance(model, Model) else Model.load(model, device, precision)
-    scan = _scan(model, bands, threshold, zoom, tile)
-    known = model.manifest.classes
+    scan = _scan(model, listed(bands), threshold, zoom, tile)
+    classes, known = listed(classes), model.manifest.classes
     labels = {tidy_name(name): label for label, name in enumerate(known)}
     if foreign := [name for name in classes if tidy_name(name) not in labels]:
         raise unknown("class of the model", foreign[0], known)

@@ -14,6 +14,7 @@ from fsrs.files import cache_root, require_writable
 from fsrs.harness.cache import Entry
 from fsrs.harness.fitting import Fitted, fit_base, fit_key
 from fsrs.harness.setup import configure, load_method
+from fsrs.listed import listed
 from fsrs.mapping.examples import classifier_examples, detector_examples, longest_side
 from fsrs.mapping.manifest import NAME, Manifest, Part
 from fsrs.mapping.model import Model, learn_part, require_replaceable
@@ -65,7 +66,7 @@ def fit(
     if folder := out and Path(out).expanduser():
         require_replaceable(folder)
     require_writable(cache_root(), "FSRS_CACHE")
-    runtime = Runtime.choose(device, precision)
+    bands, runtime = listed(bands), Runtime.choose(device, precision)
     if base and (Path(base).expanduser() / NAME).is_file():
         earlier = Model.load(base, device, precision)
         if recipe or settings or method not in (None, earlier.manifest.method):

@@ -56,6 +56,17 @@ def test_pitfall_15_fine_tuning_and_support_chips_use_the_recorded_shot(monkeypa
     assert seen == {(image, box)}
 
 
+@pytest.mark.parametrize(
+    ("plain", "spelt"),
+    [
+        ({"split": 1, "shots": 2}, {"split": "1", "shots": [2]}),
+        ({"novel": "red boat"}, {"novel": ["red boat"]}),
+    ],
+)
+def test_a_lone_value_or_a_numbered_split_is_the_same_run(plugins, plain, spelt):
+    assert [each.protocol for each in run(**plain)] == [each.protocol for each in run(**spelt)]
+
+
 def test_the_record(plugins, tmp_path):
     low, high = run(shots=[5, 2, 5], episodes=3, settings={"size": "4", "capped": "false"})
     assert (low.protocol["shots"], high.protocol["shots"], low.variant) == (2, 5, "size=4")

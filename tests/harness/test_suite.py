@@ -34,7 +34,7 @@ def test_lists_are_axes_and_blocks_override_the_top():
         settings = [{ "base.steps" = 3, strides = [[8, 16]] }, { x = 1 }]
     """)
     assert [(r.method, r.split, r.settings["base.steps"]) for r in runs[:8]] == [
-        (method, split, steps) for method in "ab" for split in ("1", "5/5") for steps in (0, 9)
+        (method, split, steps) for method in "ab" for split in (1, "5/5") for steps in (0, 9)
     ]
     assert [dict(each.settings) for each in runs[8:]] == [
         {"base.steps": 3, "strides": [8, 16]},

@@ -149,6 +149,13 @@ def test_the_coco_file_scores_against_the_truth(blobs):
     )
 
 
+def test_one_class_needs_no_list_and_a_tilde_is_home(blobs, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    result = fsrs.predict(blobs, write("a.png", SCENE), "~/found.json", classes="ship")
+    assert boxes(result) == [BOX]
+    assert fsrs.score("~/found.json", "~/found.json")["ap50"] == pytest.approx(100)
+
+
 def test_an_interruption_leaves_the_old_output_and_nothing_else(blobs, monkeypatch):
     def interrupted(file, results):
         file.write("half")
