@@ -24,7 +24,7 @@ def save_confusion(record: Record, path: Path) -> None:
     for axes, (metric, rows) in zip(panels, matrices.items(), strict=True):
         names = sorted(rows)
         counts = np.array([[rows[true].get(given, 0) for given in names] for true in names])
-        shares = 100 * counts / counts.sum(1, keepdims=True)
+        shares = 100 * counts / counts.sum(1, keepdims=True).clip(min=1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
         marked = record.protocol["novel"] if metric == "accuracy_all" else ()
         labels = [name[:30] + "*" * (name in marked) for name in names]
