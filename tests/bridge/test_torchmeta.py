@@ -1,7 +1,9 @@
 """Against the real torchmeta 1.8: ``tox -e torchmeta``."""
 
 import os
+import re
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,11 +13,13 @@ from torch.nn import functional
 from torchvision.transforms import Compose, Normalize, ToTensor
 
 import fsrs
+from fsrs.harness.records import Record
 from fsrs.methods.classification.episodic import Batch
 from fsrs.methods.classification.gradient import GradientConfig
 from fsrs.methods.classification.protonet import Prototypes
 from fsrs.methods.contract import Context
 from fsrs.seeds import generator
+from tests.helpers import ROOT
 
 if not (find_spec("torchmeta") or os.environ.get("FSRS_TORCHMETA")):
     pytest.skip("needs torchmeta: tox -e torchmeta", allow_module_level=True)
@@ -151,3 +155,11 @@ def test_a_metamodule_learns_and_keeps_queries_apart(monkeypatch):
     monkeypatch.setenv("FSRS_CACHE", "another")
     monkeypatch.setattr("fsrs.harness.classification.ClassificationBenchmark.queries_at_once", 1)
     assert fsrs.run(options, method_class=Small)[0].metrics == together.metrics
+
+
+def test_the_manuals_metamodule_runs_as_it_is_written():
+    page = (ROOT / "docs/torchmeta.md").read_text("utf-8")
+    code = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
+    exec(code.replace('"toy"', '"toy", shots=5, episodes=10'), {"__name__": "page"})
+    (path,) = Path("results").glob("*.json")
+    assert Record.read(path).metrics["accuracy"].mean > 35
