@@ -1,6 +1,7 @@
 """Builders of small scenes, files and runs."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +143,8 @@ def known_to(method, settings):
 
 def settings_as_arguments(settings):
     return ["--set", *(f"{key}={value}" for key, value in settings.items())]
+
+
+def python_blocks(page):
+    """Read the Python examples of a page of the manual."""
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -1,7 +1,6 @@
 """Against the real torchmeta 1.8: ``tox -e torchmeta``."""
 
 import os
-import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from fsrs.methods.classification.gradient import GradientConfig
 from fsrs.methods.classification.protonet import Prototypes
 from fsrs.methods.contract import Context
 from fsrs.seeds import generator
-from tests.helpers import ROOT
+from tests.helpers import python_blocks
 
 if not (find_spec("torchmeta") or os.environ.get("FSRS_TORCHMETA")):
     pytest.skip("needs torchmeta: tox -e torchmeta", allow_module_level=True)
@@ -158,8 +157,7 @@ def test_a_metamodule_learns_and_keeps_queries_apart(monkeypatch):
 
 
 def test_the_manuals_metamodule_runs_as_it_is_written():
-    page = (ROOT / "docs/torchmeta.md").read_text("utf-8")
-    code = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
+    code = python_blocks("docs/torchmeta.md")[-1]
     exec(code.replace('"toy"', '"toy", shots=5, episodes=10'), {"__name__": "page"})
     (path,) = Path("results").glob("*.json")
     assert Record.read(path).metrics["accuracy"].mean > 35

@@ -12,7 +12,16 @@ from fsrs.cli.main import app, main
 from fsrs.data.toy import draw_scene
 from fsrs.harness.grid import read_grid
 from tests.exports import placed
-from tests.helpers import ROOT, coco, known_to, settings_as_arguments, write, write_coco, write_tiff
+from tests.helpers import (
+    ROOT,
+    coco,
+    known_to,
+    python_blocks,
+    settings_as_arguments,
+    write,
+    write_coco,
+    write_tiff,
+)
 from tests.reports.helpers import save
 
 PAGES = [ROOT / "README.md", ROOT / "leaderboards/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -76,7 +85,7 @@ def test_a_pages_commands(page):
 
 
 def test_the_python_example_of_running(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/running.md").read_text(), re.DOTALL)
+    (code,) = python_blocks("docs/running.md")
     exec(code.replace("settings={", "episodes=1, settings={'base.steps': 2, 'tune.steps': 2, "))
     (path,) = Path("results").glob("*.json")
     assert f'"mean": {capsys.readouterr().out.strip()}' in path.read_text()
