@@ -6,6 +6,7 @@ from typing import Any
 
 from fsrs.harness.records import Metric, Record
 from fsrs.reports.rankings import pooled
+from fsrs.reports.sheets import quoted_sheets
 
 Entrant = tuple[str, str | None]
 """A method and its variant."""
@@ -71,21 +72,36 @@ def verdict(gain: Metric | None, published: float) -> str:
     return "does not hold here" if gain.mean + gain.ci95 < published else "cannot tell"
 
 
+def _published_leads(rival: str) -> list[float]:
+    """Return MSFFDet's lead over a rival at each K, from the quoted scores on NWPU's split 1."""
+    [sheet] = (s for s in quoted_sheets() if s.title.startswith("nAP on NWPU VHR-10, split 1"))
+    scores = {name.text: [float(cell.text) for cell in cells] for name, *cells in sheet.rows}
+    return [round(a - b, 1) for a, b in zip(scores["MSFFDet"], scores[rival], strict=True)]
+
+
 NWPU = {"dataset": "nwpu", "split": "1", "lists": None}
 EUROSAT = {"dataset": "eurosat", "split": "1", "ways": 5}
 FAIR1M = {"dataset": "fair1m", "test_dataset": None}
 MTARSI = {"dataset": "fair1m", "test_dataset": "mtarsi-fixed"}
 MSFFDET, RGFS_NET = ("msffdet", None), ("rgfs-net", None)
 SEEDS = 0, 1, 2
+SHOTS = 3, 5, 10, 20
 
 _NO_RECONSTRUCTION = "rgfs-net", "reconstruction=false mask_loss=false"
 _SAMPLERS = ("protonet", "sampler=fine-grained"), ("protonet", None)
-_RIVALS = {"tfa": 61.8, "meta-rcnn": 17.1, "fsdetview": 39.3, "p-cnn": 7.7, "g-fsdet": -0.8}
+_RIVALS = {
+    "tfa": "TFA",
+    "meta-rcnn": "Meta R-CNN",
+    "fsdetview": "FsDetView",
+    "p-cnn": "P-CNN",
+    "g-fsdet": "G-FSDet",
+}
 
 CLAIMS = {
     "rivals": [
-        Claim(f"Over `{name}`", gain, MSFFDET, (name, None), "nap", 10, NWPU)
-        for name, gain in _RIVALS.items()
+        Claim(f"Over `{name}`, K={k}", gain, MSFFDET, (name, None), "nap", k, NWPU)
+        for name, in_paper in _RIVALS.items()
+        for k, gain in zip(SHOTS, _published_leads(in_paper), strict=True)
     ],
     "effm": [
         Claim(f"Recall@{n}", gain, MSFFDET, ("msffdet", "effm=false"), f"recall@{n}", 10, NWPU)

@@ -11,13 +11,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 import fsrs
-from benchmarks.claims import CLAIMS, EUROSAT, NOT_RUN, NWPU, Entrant, find, verdict
+from benchmarks.claims import CLAIMS, EUROSAT, NOT_RUN, NWPU, SHOTS, Entrant, find, verdict
 from fsrs.harness.records import Record
 
 ROOT = Path(__file__).parents[1]
 PAGES = ROOT / "README.md", ROOT / "docs/claims.md"
 DETECTORS = "dinov2-det", "msffdet", "fsdetview", "meta-rcnn", "p-cnn", "g-fsdet", "tfa"
-SHOTS = 3, 5, 10, 20
 
 Rows = Mapping[str, Entrant]
 Columns = Mapping[str, tuple[str, Mapping[str, Any]]]

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks import pages
-from benchmarks.claims import Claim, verdict
+from benchmarks.claims import CLAIMS, Claim, verdict
 from fsrs.harness.records import Metric, Record
 from tests.reports.helpers import save
 
@@ -44,6 +44,13 @@ def test_several_trainings_are_judged_over_their_means():
 )
 def test_verdicts_on_a_published_gain_of_five(mean, ci95, expected):
     assert verdict(Metric(mean=mean, ci95=ci95, values=[]), 5) == expected
+
+
+def test_the_published_leads_are_differences_within_the_papers_table():
+    leads = {(each.worse[0], each.shots): each.published for each in CLAIMS["rivals"]}
+    assert [leads["g-fsdet", k] for k in (3, 5, 10, 20)] == [8.9, 9.9, -0.8, 9.7]
+    at_ten = [leads[name, 10] for name in ("tfa", "meta-rcnn", "fsdetview", "p-cnn")]
+    assert at_ten == pytest.approx([61.76, 17.07, 39.25, 7.73], abs=0.051)
 
 
 @pytest.mark.parametrize("path", pages.PAGES, ids=lambda path: path.name)
