@@ -72,11 +72,14 @@ def verdict(gain: Metric | None, published: float) -> str:
     return "does not hold here" if gain.mean + gain.ci95 < published else "cannot tell"
 
 
-def _published_leads(rival: str) -> list[float]:
-    """Return MSFFDet's lead over a rival at each K, from the quoted scores on NWPU's split 1."""
+def _published_leads() -> dict[str, list[float]]:
+    """Return MSFFDet's lead over each method at each K, as quoted for NWPU's split 1."""
     [sheet] = (s for s in quoted_sheets() if s.title.startswith("nAP on NWPU VHR-10, split 1"))
     scores = {name.text: [float(cell.text) for cell in cells] for name, *cells in sheet.rows}
-    return [round(a - b, 1) for a, b in zip(scores["MSFFDet"], scores[rival], strict=True)]
+    return {
+        name: [round(a - b, 1) for a, b in zip(scores["MSFFDet"], own, strict=True)]
+        for name, own in scores.items()
+    }
 
 
 NWPU = {"dataset": "nwpu", "split": "1", "lists": None}
@@ -89,6 +92,7 @@ SHOTS = 3, 5, 10, 20
 
 _NO_RECONSTRUCTION = "rgfs-net", "reconstruction=false mask_loss=false"
 _SAMPLERS = ("protonet", "sampler=fine-grained"), ("protonet", None)
+_LEADS = _published_leads()
 _RIVALS = {
     "tfa": "TFA",
     "meta-rcnn": "Meta R-CNN",
@@ -101,7 +105,7 @@ CLAIMS = {
     "rivals": [
         Claim(f"Over `{name}`, K={k}", gain, MSFFDET, (name, None), "nap", k, NWPU)
         for name, in_paper in _RIVALS.items()
-        for k, gain in zip(SHOTS, _published_leads(in_paper), strict=True)
+        for k, gain in zip(SHOTS, _LEADS[in_paper], strict=True)
     ],
     "effm": [
         Claim(f"Recall@{n}", gain, MSFFDET, ("msffdet", "effm=false"), f"recall@{n}", 10, NWPU)
