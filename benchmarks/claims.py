@@ -72,16 +72,6 @@ def verdict(gain: Metric | None, published: float) -> str:
     return "does not hold here" if gain.mean + gain.ci95 < published else "cannot tell"
 
 
-def _published_leads() -> dict[str, list[float]]:
-    """Return MSFFDet's lead over each method at each K, as quoted for NWPU's split 1."""
-    [sheet] = (s for s in quoted_sheets() if s.title.startswith("nAP on NWPU VHR-10, split 1"))
-    scores = {name.text: [float(cell.text) for cell in cells] for name, *cells in sheet.rows}
-    return {
-        name: [round(a - b, 1) for a, b in zip(scores["MSFFDet"], own, strict=True)]
-        for name, own in scores.items()
-    }
-
-
 NWPU = {"dataset": "nwpu", "split": "1", "lists": None}
 EUROSAT = {"dataset": "eurosat", "split": "1", "ways": 5}
 FAIR1M = {"dataset": "fair1m", "test_dataset": None}
@@ -92,7 +82,6 @@ SHOTS = 3, 5, 10, 20
 
 _NO_RECONSTRUCTION = "rgfs-net", "reconstruction=false mask_loss=false"
 _SAMPLERS = ("protonet", "sampler=fine-grained"), ("protonet", None)
-_LEADS = _published_leads()
 _RIVALS = {
     "tfa": "TFA",
     "meta-rcnn": "Meta R-CNN",
@@ -101,12 +90,23 @@ _RIVALS = {
     "g-fsdet": "G-FSDet",
 }
 
+
+def _over_rivals(split: str, rivals: Sequence[str], shots: Sequence[int]) -> list[Claim]:
+    """Claim MSFFDet's leads on a split of NWPU, as its quoted scores give them."""
+    title, where = f"nAP on NWPU VHR-10, split {split}", NWPU | {"split": split}
+    [sheet] = (each for each in quoted_sheets() if each.title.startswith(title))
+    scores = {name.text: [float(cell.text) for cell in cells] for name, *cells in sheet.rows}
+    return [
+        Claim(f"Over `{name}`, K={k}", round(a - b, 1), MSFFDET, (name, None), "nap", k, where)
+        for name in rivals
+        for k, a, b in zip(SHOTS, scores["MSFFDet"], scores[_RIVALS[name]], strict=True)
+        if k in shots
+    ]
+
+
 CLAIMS = {
-    "rivals": [
-        Claim(f"Over `{name}`, K={k}", gain, MSFFDET, (name, None), "nap", k, NWPU)
-        for name, in_paper in _RIVALS.items()
-        for k, gain in zip(SHOTS, _LEADS[in_paper], strict=True)
-    ],
+    "rivals": _over_rivals("1", list(_RIVALS), SHOTS),
+    "rivals_split_2": _over_rivals("2", ["tfa", "meta-rcnn", "fsdetview"], (3, 10)),
     "effm": [
         Claim(f"Recall@{n}", gain, MSFFDET, ("msffdet", "effm=false"), f"recall@{n}", 10, NWPU)
         for n, gain in {100: 12.2, 300: 10.3, 1000: 9.6}.items()

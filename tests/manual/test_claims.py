@@ -51,6 +51,8 @@ def test_the_published_leads_are_differences_within_the_papers_table():
     assert [leads["g-fsdet", k] for k in (3, 5, 10, 20)] == [8.9, 9.9, -0.8, 9.7]
     at_ten = [leads[name, 10] for name in ("tfa", "meta-rcnn", "fsdetview", "p-cnn")]
     assert at_ten == pytest.approx([61.76, 17.07, 39.25, 7.73], abs=0.051)
+    second = [each.published for each in CLAIMS["rivals_split_2"]]
+    assert second == pytest.approx([50.32, 70.29, 22.14, 25.74, 11.37, 14.64], abs=0.051)
 
 
 @pytest.mark.parametrize("path", pages.PAGES, ids=lambda path: path.name)
