@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-T = TypeVar("T")
 
 LOG_SECONDS = 30.0
 
@@ -66,7 +63,7 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
             _bars.stop()
 
 
-def track(items: Sequence[T], description: str) -> Iterator[T]:
+def track[T](items: Sequence[T], description: str) -> Iterator[T]:
     """Iterate with a bar, if there are several items."""
     if len(items) < 2:
         yield from items

@@ -28,7 +28,7 @@ class BandPicture(FilePicture):
     def digest(self) -> str:
         return digest(self.facts.digest, self.chosen)
 
-    def choose(self, positions: Sequence[int]) -> "BandPicture":
+    def choose(self, positions: Sequence[int]) -> BandPicture:
         """Return the picture with only these bands, counted from zero, in this order."""
         picture = copy.copy(self)
         vars(picture).pop("digest", None)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, FiniteFloat
 from pydantic.dataclasses import dataclass
@@ -13,8 +13,6 @@ from fsrs.data.forms import parse
 from fsrs.data.scenes import Box, Object, tidy_name
 from fsrs.errors import FsrsError, abridge
 from fsrs.files import read_json
-
-T = TypeVar("T")
 
 Id = Annotated[int | str, AfterValidator(str)]
 """Tools write the same id as 7, 7.0 or "7"."""
@@ -164,7 +162,7 @@ def _require_unique(path: Path, kind: str, ids: Iterable[Id]) -> None:
         raise FsrsError(f"{path} repeats the {kind} id {abridge(repeated)}. Give each its own.")
 
 
-def _look_up(table: dict[Any, T], key: Id, field: str, path: Path, source: Path) -> T:
+def _look_up[T](table: dict[Any, T], key: Id, field: str, path: Path, source: Path) -> T:
     if key not in table:
         known = abridge(map(str, table), 10)
         raise FsrsError(f"{path} uses the {field} {key}, but {source} defines: {known or 'none'}.")

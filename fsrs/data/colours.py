@@ -29,7 +29,7 @@ class Colours:
     stretch: tuple[float, float] | None
 
     @classmethod
-    def choose(cls, raster: Raster, names: Sequence[str]) -> "Colours":
+    def choose(cls, raster: Raster, names: Sequence[str]) -> Colours:
         """Take the named bands, else true colour, else the first; and measure the whole scene."""
         if len(names) not in (0, 1, 3):
             raise FsrsError(f"Name one band or three for a picture, not {' '.join(names)}.")

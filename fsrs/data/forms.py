@@ -2,18 +2,16 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from fsrs.errors import FsrsError
 
-T = TypeVar("T")
-
 _adapter: Any = cache(TypeAdapter)
 
 
-def parse(form: type[T], content: Any, path: Path, kind: str) -> T:
+def parse[T](form: type[T], content: Any, path: Path, kind: str) -> T:
     """Give JSON content a form, or say where it departs from it."""
     try:
         return _adapter(form).validate_python(content)

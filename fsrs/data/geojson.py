@@ -160,7 +160,7 @@ def _outline(layer: Path, number: int, feature: _Feature) -> Points:
         points = np.array([point[:2] for rings in polygons for point in rings[0]], float)
         if points.shape[1] == 2 and np.isfinite(points).all():
             return points
-    except (ValueError, TypeError, LookupError):
+    except ValueError, TypeError, LookupError:
         pass
     raise FsrsError(f"{layer}, feature {number} has malformed coordinates. Draw it again.")
 

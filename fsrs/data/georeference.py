@@ -13,7 +13,7 @@ from fsrs.errors import FsrsError
 
 LONGITUDE_LATITUDE = "OGC:CRS84"
 EARTH_RADIUS = 6_371_008.8
-Points = NDArray[np.float64]
+type Points = NDArray[np.float64]
 """An array of shape (..., 2)."""
 
 
@@ -27,7 +27,7 @@ class Georeference:
     size: Size
 
     @classmethod
-    def of(cls, path: Path) -> "Georeference | None":
+    def of(cls, path: Path) -> Georeference | None:
         """Read a GeoTIFF's own, or the world file and ``.aux.xml`` beside an image."""
         if not (is_tiff(path) or path.with_name(f"{path.name}.aux.xml").exists()):
             return None

@@ -8,14 +8,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fsrs.errors import FsrsError
 from fsrs.files import atomic, cache_root, file_digest, find
 from fsrs.progress import bar
 from fsrs.seeds import digest
-
-T = TypeVar("T")
 
 SETTLED_SECONDS = 2.0
 """A file that changed more recently could change again under the same timestamp."""
@@ -23,7 +21,9 @@ THREADED_BYTES = 2**16
 """Below this mean file size, threads only contend for the interpreter."""
 
 
-def read_each(title: str, files: Sequence[tuple[Path, T]], read: Callable[[T], Any]) -> list[Any]:
+def read_each[T](
+    title: str, files: Sequence[tuple[Path, T]], read: Callable[[T], Any]
+) -> list[Any]:
     """Apply ``read`` to the item beside each path, unless the cache knows the answer.
 
     Args:
@@ -55,7 +55,7 @@ def read_each(title: str, files: Sequence[tuple[Path, T]], read: Callable[[T], A
 
     failures = []
     large = sum(stamps[i][0] for i in stale) > THREADED_BYTES * len(stale)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    pool = ThreadPoolExecutor(min(os.process_cpu_count() or 1, 4))
     try:
         with bar(title, len(stale)) as advance:
             answers = pool.map(attempt, stale) if large else map(attempt, stale)

@@ -13,7 +13,7 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 MOST_FOLDERS = 100_000
 
-Listing = Mapping[Path, Sequence[str]]
+type Listing = Mapping[Path, Sequence[str]]
 """The names of some files in each folder that holds any."""
 
 _ROLE = re.compile(r"(?<![a-z])(train|val|test)(?:ing|val|id|idation)?(?![a-z])")

@@ -18,7 +18,7 @@ DRIVERS = ["GTiff", "PNG", "JPEG"]
 BLOCK_CACHE_MB = 256
 MOST_PIXELS = 10**12
 
-Valid = NDArray[np.bool_]
+type Valid = NDArray[np.bool_]
 """For each pixel, whether it holds data."""
 
 

@@ -13,7 +13,7 @@ from fsrs.data.windows import Tiling
 from fsrs.errors import unknown
 from fsrs.seeds import digest
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 """Left, top, right and bottom edges, in pixels from the image's top left corner."""
 
 WHOLE: Box = (0, 0, math.inf, math.inf)

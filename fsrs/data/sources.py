@@ -19,7 +19,7 @@ from fsrs.data.raster import Raster, Valid, find_bands, is_tiff, open_raster, un
 from fsrs.data.windows import Size, Tiling, Window, windows
 from fsrs.errors import FsrsError
 
-Pixels = NDArray[Any]
+type Pixels = NDArray[Any]
 """An image of shape (height, width, bands): 8-bit RGB, unless its dataset names other bands."""
 
 RGB = TRUE_COLOUR[0]

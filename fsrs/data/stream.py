@@ -4,13 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from fsrs.data.imagery import share_cache
 from fsrs.errors import FsrsError
-
-K = TypeVar("K")
-T = TypeVar("T")
 
 MOST_WORKERS = 8
 IDLE_SECONDS = 60
@@ -29,7 +26,7 @@ def count_workers() -> int:
     return int(chosen or min(max(loky.cpu_count() // 2, 1), MOST_WORKERS))
 
 
-def stream(work: Callable[[K], T], keys: Iterable[K], workers: int) -> Generator[T, None, None]:
+def stream[K, T](work: Callable[[K], T], keys: Iterable[K], workers: int) -> Generator[T]:
     """Yield ``work(key)`` in order, with a few results in hand. With no workers it runs here.
 
     The workers are loky's, which do not run the caller's script again as they start.

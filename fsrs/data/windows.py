@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 """A width and a height."""
 
 
@@ -26,19 +26,19 @@ class Window(NamedTuple):
         """The index of its rows and its columns in an array."""
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def holds(self, other: "Window") -> bool:
+    def holds(self, other: Window) -> bool:
         """Tell whether another window lies wholly in this one."""
         across = self.left <= other.left and other.right <= self.right
         return across and self.top <= other.top and other.bottom <= self.bottom
 
     @classmethod
-    def around(cls, box: tuple[float, ...], size: Size) -> "Window":
+    def around(cls, box: tuple[float, ...], size: Size) -> Window:
         """Return the pixels that a box touches in an image of some size."""
         left, top = (max(math.floor(edge), 0) for edge in box[:2])
         return cls(left, top, min(math.ceil(box[2]), size[0]), min(math.ceil(box[3]), size[1]))
 
     @classmethod
-    def centred(cls, box: tuple[float, ...], side: int, size: Size) -> "Window":
+    def centred(cls, box: tuple[float, ...], side: int, size: Size) -> Window:
         """Return a square about a box's centre, moved or cut to fit into an image."""
         left, top = (
             max(min(round((box[axis] + box[axis + 2] - side) / 2), size[axis] - side), 0)

@@ -132,7 +132,7 @@ def _reversed(prediction: Any, classes: int) -> Any:
 def _alike(first: Sequence[Any], second: Sequence[Any]) -> bool:
     """Compare predictions, allowing for the rounding that another batch size brings."""
     if isinstance(first[0], Detections):
-        return all(map(_best_found_in, [*first, *second], [*second, *first]))
+        return all(map(_best_found_in, [*first, *second], [*second, *first], strict=True))
     a, b = (torch.stack([torch.as_tensor(x).double() for x in each]) for each in (first, second))
     spread = a[a.isfinite()].std().nan_to_num().item()
     return a.shape == b.shape and torch.allclose(a, b, rtol=1e-5, atol=1e-3 * spread)

@@ -104,7 +104,7 @@ class DetectionBenchmark(Benchmark):
             "novel": list(split.novel),
             "test_images": len(split.test),
         }
-        episodes = tuple(map(self._episode, seeds, draws))
+        episodes = tuple(map(self._episode, seeds, draws, strict=True))
         return Protocol(k, episodes, self.base.digest(), fields, (*split.notes, *short))
 
     def _draw(self, k: int, seed: int) -> Shots:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -18,8 +18,6 @@ from fsrs.methods.contract import Method, Predictor
 from fsrs.nn.storage import Stored
 from fsrs.nn.training import Curves, Job
 from fsrs.seeds import digest
-
-T = TypeVar("T")
 
 ENCODED_BYTES = 2**31
 ENCODED_AT_ONCE = {"detection": 8, "classification": 64}
@@ -115,7 +113,7 @@ class Fitted:
             return predictor(queries)
 
 
-def _timed(work: Callable[[], T], job: Job) -> tuple[T, float]:
+def _timed[T](work: Callable[[], T], job: Job) -> tuple[T, float]:
     started = time.perf_counter()
     with job.runtime.seeded(job.seed):
         result = work()

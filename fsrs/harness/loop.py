@@ -18,7 +18,7 @@ from fsrs.nn.training import Curves
 from fsrs.progress import track
 from fsrs.seeds import digest
 
-Result = tuple[Outcome, float]
+type Result = tuple[Outcome, float]
 """An episode's outcome, with its seconds of adaptation."""
 
 

@@ -18,7 +18,7 @@ from fsrs.errors import FsrsError
 from fsrs.files import atomic, safe_name
 from fsrs.seeds import digest
 
-Scores = dict[str, float | None]
+type Scores = dict[str, float | None]
 """Percentages by metric; None where one is undefined."""
 
 HEADLINES = {
@@ -45,7 +45,7 @@ class Metric(_Frozen):
     values: list[float | None]
 
     @classmethod
-    def over(cls, values: Sequence[float | None]) -> "Metric":
+    def over(cls, values: Sequence[float | None]) -> Metric:
         """Summarise one value for each episode, leaving undefined ones out."""
         defined = [value for value in values if value is not None]
         n = len(defined)
@@ -119,7 +119,7 @@ class Record(_Frozen):
     training: dict[str, dict[str, list[float]]] | None = Field(None, exclude_if=_is_none)
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> Record:
         """Read a record, and check that it can be ranked.
 
         Raises:
@@ -175,7 +175,7 @@ class Record(_Frozen):
         marks += [mark for mark in ("partial", "validation") if self.protocol.get(mark)]
         return ", ".join([f"{self.method}{variant} on {data}", *filter(None, marks)])
 
-    def minus(self, other: "Record", metric: str) -> Metric:
+    def minus(self, other: Record, metric: str) -> Metric:
         """Return the paired difference from another record, episode by episode.
 
         Raises:

@@ -25,7 +25,7 @@ BENCHMARKS: dict[str, Callable[[Dataset, RunOptions], Benchmark]] = {
     "classification": ClassificationBenchmark,
 }
 
-MethodClass = type[Method[Any, Any]]
+type MethodClass = type[Method[Any, Any]]
 
 
 @dataclass(frozen=True)

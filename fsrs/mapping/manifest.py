@@ -89,7 +89,7 @@ class Manifest(_Frozen):
     weights: Annotated[str, Field(pattern=r"^weights-[0-9a-f]{16}\.safetensors$")] | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         """Read the manifest in a model's folder."""
         path = folder / NAME
         if not path.is_file():

@@ -49,7 +49,7 @@ class Model:
         self._predictors = [self._restore(*each) for each in enumerate(manifest.parts)]
 
     @classmethod
-    def load(cls, folder: Path | str, device: str = "auto", precision: str = "auto") -> "Model":
+    def load(cls, folder: Path | str, device: str = "auto", precision: str = "auto") -> Model:
         """Open a saved model. It needs no dataset and no network."""
         folder = Path(folder).expanduser()
         folder = folder.parent if folder.name == NAME else folder

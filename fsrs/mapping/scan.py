@@ -149,4 +149,4 @@ def _is_empty(pixels: Pixels, valid: Valid | None) -> bool:
 
 
 def _has_data(valid: Valid | None, box: Window) -> bool:
-    return min(box.size) > 0 and (valid is None or valid[box.slices].mean() >= LEAST_DATA)
+    return min(box.size) > 0 and (valid is None or float(valid[box.slices].mean()) >= LEAST_DATA)

@@ -13,8 +13,8 @@ from fsrs.data.windows import Size, Window, areas
 SAME_IOU = 0.4
 """Two tiles have seen one object if their boxes agree this well, within the ground they share."""
 
-Boxes = NDArray[Any]
-Place = tuple[int, int]
+type Boxes = NDArray[Any]
+type Place = tuple[int, int]
 """A tile's row and column. Only tiles that touch in this grid overlap."""
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
@@ -12,9 +12,6 @@ from fsrs.data.imagery import RGB, Pixels
 from fsrs.data.scenes import Examples
 from fsrs.nn.runtime import Runtime
 from fsrs.nn.training import Job
-
-ConfigT = TypeVar("ConfigT", bound=Config)
-ModelT = TypeVar("ModelT", bound=nn.Module)
 
 RECIPES = ("quick", "standard", "paper")
 
@@ -59,7 +56,7 @@ class Identity:
     settings: Mapping[str, Any]
 
 
-class Method(ABC, Generic[ConfigT, ModelT]):
+class Method[ConfigT: Config, ModelT: nn.Module](ABC):
     """A few-shot method: fit once on base classes, then adapt to each episode.
 
     The harness owns sampling, labels, scoring, timing and caching. It seeds torch before each

@@ -2,12 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 from torch import nn
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class ClassRows(nn.Module):
@@ -44,7 +42,7 @@ class ClassRows(nn.Module):
         self.weight = nn.Parameter(torch.stack([known[name] for name in classes]))
 
 
-def with_classes(model: ModuleT, classes: Sequence[str]) -> ModuleT:
+def with_classes[M: nn.Module](model: M, classes: Sequence[str]) -> M:
     """Copy a network for another list of classes."""
     model = copy.deepcopy(model)
     for module in model.modules():

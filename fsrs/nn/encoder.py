@@ -127,7 +127,7 @@ class Encoder(nn.Module):
         self.backbone.mean.copy_(mean)
         self.backbone.deviation.copy_(deviation.where(deviation > 1e-6 * mean.abs(), 1))
 
-    def train(self, mode: bool = True) -> "Encoder":
+    def train(self, mode: bool = True) -> Encoder:
         """Let only a backbone that starts from random weights update its batch statistics."""
         return super().train(mode and not self.frozen and not self.pretrained)
 

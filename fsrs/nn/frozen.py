@@ -23,7 +23,7 @@ class Frozen(nn.Module):
         self._copies: dict[torch.dtype, Any] = {}
         self.register_load_state_dict_post_hook(_forget)
 
-    def train(self, mode: bool = True) -> "Frozen":
+    def train(self, mode: bool = True) -> Frozen:
         return super().train(False)
 
     def forward(self, inputs: Tensor) -> Any:

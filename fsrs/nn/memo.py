@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass
@@ -22,7 +20,7 @@ class Memo:
     seeded: Callable[[], AbstractContextManager[None]] = nullcontext
     value: Any = None
 
-    def __call__(self, part: str, compute: Callable[[], T]) -> T:
+    def __call__[T](self, part: str, compute: Callable[[], T]) -> T:
         """Compute a part's output, unless it is the one that is kept."""
         if part != self.part:
             return compute()

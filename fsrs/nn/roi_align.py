@@ -34,7 +34,7 @@ def pyramid_roi_align(
     sides = (flat[:, 2:] - flat[:, :2]).prod(1).sqrt()
     levels = (sides / (FINEST_SPAN * strides[0])).log2().floor().long() + 1
     levels = levels.clamp(0, len(maps) - 1)
-    pool = pool_by_lookup if flat.device.type == "cpu" else pool_by_kernel
+    pool = pool_by_kernel if flat.device.type == "mps" else pool_by_lookup
     return pool(maps, strides, flat, images, levels, size)
 
 
@@ -46,7 +46,7 @@ def pool_by_kernel(
     levels: Tensor,
     size: int,
 ) -> Tensor:
-    """Pool with torchvision's kernel, which is fast on accelerators."""
+    """Pool with torchvision's kernel, whose gradients differ from run to run on a GPU."""
     pooled = boxes.new_zeros(len(boxes), maps[0].shape[1], size, size)
     regions = torch.cat([images[:, None], boxes], 1)
     for level, (features, stride) in enumerate(zip(maps, strides, strict=True)):
@@ -63,13 +63,13 @@ def pool_by_lookup(
     levels: Tensor,
     size: int,
 ) -> Tensor:
-    """Pool all levels in one weighted table lookup, which suits a CPU and channels-last maps."""
+    """Pool all levels in one weighted table lookup, which suits channels-last maps."""
     rows = [rearrange(each, "n d h w -> (n h w) d") for each in maps]
-    starts = torch.tensor([0] + [len(each) for each in rows]).cumsum(0)[levels]
-    extents = torch.tensor([(each.shape[3], each.shape[2]) for each in maps])[levels]
-    cells = boxes / torch.tensor(strides)[levels, None] - 0.5
+    starts = levels.new_tensor([0] + [len(each) for each in rows]).cumsum(0)[levels]
+    extents = levels.new_tensor([(each.shape[3], each.shape[2]) for each in maps])[levels]
+    cells = boxes / levels.new_tensor(strides)[levels, None] - 0.5
 
-    steps = (torch.arange(size * SAMPLES) + 0.5) / (size * SAMPLES)
+    steps = (torch.arange(size * SAMPLES, device=boxes.device) + 0.5) / (size * SAMPLES)
     last = extents[..., None] - 1
     points = cells[:, :2, None] + (cells[:, 2:] - cells[:, :2])[..., None] * steps
     points = points.clamp(min=0).minimum(last)

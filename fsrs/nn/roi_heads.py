@@ -15,7 +15,7 @@ from fsrs.config import Config
 from fsrs.nn.class_rows import ClassRows
 from fsrs.nn.training import Losses
 
-Guide = dict[str, Tensor]
+type Guide = dict[str, Tensor]
 """What a support branch tells the detector: tensors with one row a class. Empty if it has none."""
 
 Pairing = Literal["all", "sampled", "shown"]

@@ -1,12 +1,12 @@
 """The tuned path: device, precision, memory layout and allocator."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from torch import Tensor, nn
 
 from fsrs.data.imagery import Pixels
 from fsrs.errors import FsrsError, unknown
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 PRECISIONS = ("auto", "bfloat16", "float32")
 
@@ -29,7 +27,7 @@ class Runtime:
     precision: str
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Runtime:
         """Pick CUDA, MPS or the CPU, and bfloat16 where the hardware has instructions for it."""
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
@@ -37,9 +35,11 @@ class Runtime:
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(chosen) else "float32"
         _keep_freed_memory()
+        if chosen.type == "cuda":
+            _make_cuda_repeat()
         return cls(chosen, precision)
 
-    def place(self, module: ModuleT) -> ModuleT:
+    def place[M: nn.Module](self, module: M) -> M:
         """Move a network to the device, with its convolutions channels-last."""
         module.to(self.device)
         for layer in module.modules():
@@ -92,6 +92,14 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _make_cuda_repeat() -> None:
+    """Choose kernels that add in a fixed order, and keep float32 convolutions from rounding."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def release_freed_memory() -> None:

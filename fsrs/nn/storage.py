@@ -64,7 +64,7 @@ def read(path: Path) -> Stored | None:
             return Stored(tensors, json.loads(tensors.pop(_FACTS).numpy().tobytes()))
     except FileNotFoundError:
         return None
-    except (SafetensorError, KeyError):
+    except SafetensorError, KeyError:
         pass
     say(f"The cache entry {path} is damaged, and will be rebuilt.")
     return None

@@ -20,8 +20,8 @@ from fsrs.nn.runtime import Runtime
 from fsrs.progress import bar, say
 from fsrs.seeds import derive_seed, generator
 
-Losses = dict[str, Tensor]
-Curves = dict[str, list[float]]
+type Losses = dict[str, Tensor]
+type Curves = dict[str, list[float]]
 
 CURVE_POINTS = 50
 CHECKPOINT_SECONDS = 3.0

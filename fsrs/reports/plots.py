@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fsrs.reports.rankings import RECALLS, Board
 from fsrs.reports.sheets import label
 
-Point = tuple[float, float, float]
+type Point = tuple[float, float, float]
 """x, y, and the half-width of y's interval."""
 
 

@@ -29,7 +29,7 @@ METRIC_TITLES = {
 }
 
 
-def run_table(records: Sequence["Record"]) -> Table:
+def run_table(records: Sequence[Record]) -> Table:
     """Tabulate a run's records, one column for each K."""
     first = records[0]
     # A class can be large enough for the episodes of one K alone.

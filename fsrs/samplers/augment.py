@@ -10,7 +10,7 @@ from pydantic import Field
 from fsrs.config import Config
 from fsrs.data.imagery import Pixels
 
-Floats = NDArray[np.floating]
+type Floats = NDArray[np.floating]
 
 PADDING = (124, 116, 104)
 

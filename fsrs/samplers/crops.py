@@ -82,7 +82,7 @@ class CropSampler:
         """Draw a numbered batch: crops around classes by their weights, and chips of each class."""
         rng = generator(seed, "training", number)
         labels = rng.choice(len(weights), count, p=weights / weights.sum())
-        views = Views([self.crop(label, side, rng) for label in labels], [])
+        views = Views([self.crop(label, side, rng) for label in labels.tolist()], [])
         if chips:
             for label in range(len(weights)):
                 views.chips.extend(

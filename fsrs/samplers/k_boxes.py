@@ -7,7 +7,7 @@ from dataclasses import replace
 from fsrs.data.scenes import Box, Examples, Scene
 from fsrs.seeds import generator
 
-Shots = dict[str, dict[str, list[Box]]]
+type Shots = dict[str, dict[str, list[Box]]]
 """The chosen boxes, by class and then by scene id. Records hold them in this form."""
 
 

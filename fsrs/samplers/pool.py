@@ -41,7 +41,7 @@ class Pool:
         self.classes = tuple(sorted(self.scenes))
         self._kin = {name: [each.kin for each in own] for name, own in self.scenes.items()}
 
-    def fitting(self, shots: int, queries: int) -> "Pool":
+    def fitting(self, shots: int, queries: int) -> Pool:
         """Return the pool without the classes that cannot fill both sides of an episode."""
         pool = copy.copy(self)
         pool.classes = tuple(name for name in self.classes if self._fits(name, shots, queries))

@@ -13,7 +13,7 @@ from fsrs.errors import FsrsError, abridge
 from fsrs.progress import say
 from fsrs.samplers.pool import EntangledError, Pool, Sides
 
-Sampler = Callable[[Pool, int, int, int, np.random.Generator], Mapping[str, Sides]]
+type Sampler = Callable[[Pool, int, int, int, np.random.Generator], Mapping[str, Sides]]
 """Takes a pool, the ways, the shots, the queries a class and a generator."""
 
 REDRAWS = 200

@@ -172,7 +172,7 @@ def test_a_layer_in_any_system(mapped, crs, stated):
 
 def test_one_layer_labels_scenes_of_two_systems(mapped):
     """The second scene is the first, stated in a UTM zone whose origin lies 10,000 km south."""
-    south = placed()["transform"].translation(0, 10**7) * placed()["transform"]
+    south = placed()["transform"].translation(0, 10**7) @ placed()["transform"]
     write_tiff("set/south.tif", mapped.picture.decode(), crs="EPSG:32733", transform=south)
     write("set/drawn.geojson", layer(features(mapped)))
     assert [each.objects for each in load_dataset("set").scenes] == [mapped.objects] * 2

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -72,11 +72,7 @@ class Batch:
         return rows[: len(self.support)], rows[len(self.support) :]
 
 
-ClassifierConfigT = TypeVar("ClassifierConfigT", bound=ClassifierConfig)
-NetworkT = TypeVar("NetworkT", bound=Network)
-
-
-class Classifier(Method[ClassifierConfigT, NetworkT]):
+class Classifier[ConfigT: ClassifierConfig, NetworkT: Network](Method[ConfigT, NetworkT]):
     """A network trained on tasks from the run's sampler. A frozen encoder sees each image once."""
 
     task = "classification"

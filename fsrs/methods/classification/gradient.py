@@ -1,7 +1,7 @@
 """Classifiers that learn an initialisation, and adapt a copy of it by gradient steps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -20,7 +20,7 @@ from fsrs.methods.contract import Predictor
 from fsrs.nn.encoder import Encoder, Pooling
 from fsrs.nn.training import Job
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 ADAM_DECAY = 0.999
 
@@ -120,10 +120,7 @@ class Learner(Network):
         return functional.cross_entropy(logits, labels)
 
 
-GradientConfigT = TypeVar("GradientConfigT", bound=GradientConfig)
-
-
-class GradientClassifier(Classifier[GradientConfigT, Learner]):
+class GradientClassifier[ConfigT: GradientConfig](Classifier[ConfigT, Learner]):
     """A subclass says how adapted copies improve the initialisation."""
 
     @classmethod

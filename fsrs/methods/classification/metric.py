@@ -9,12 +9,13 @@ from torch.nn import functional
 
 from fsrs.data.imagery import Pixels
 from fsrs.data.scenes import Examples
-from fsrs.methods.classification.episodic import Batch, Classifier, ClassifierConfigT, Network
+from fsrs.methods.classification.config import ClassifierConfig
+from fsrs.methods.classification.episodic import Batch, Classifier, Network
 from fsrs.methods.contract import Predictor
 from fsrs.nn.encoder import Encoder
 from fsrs.nn.training import Job, Losses
 
-Summary = tuple[Tensor, ...]
+type Summary = tuple[Tensor, ...]
 """What a judge keeps of an episode's supports."""
 
 
@@ -48,7 +49,7 @@ class MetricNetwork(Network):
         self.judge = judge
 
 
-class MetricClassifier(Classifier[ClassifierConfigT, MetricNetwork]):
+class MetricClassifier[ConfigT: ClassifierConfig](Classifier[ConfigT, MetricNetwork]):
     """A subclass builds a `MetricNetwork`; nothing trains at test time."""
 
     def losses(self, model: MetricNetwork, draw: Callable[[], Batch]) -> Losses:

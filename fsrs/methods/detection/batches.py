@@ -37,7 +37,7 @@ class Batch:
 
 
 class Batches:
-    """Draws batches by number, in worker processes if the images outgrow the cache of pixels.
+    """Draws batches by number, in worker processes beside a GPU or if the images outgrow memory.
 
     A stage with more steps than batches goes round them again. It then keeps each batch, as far
     as memory allows, so that the frozen parts see it once.
@@ -50,8 +50,9 @@ class Batches:
         self.job = job
         self.count = stage.batches or stage.steps
         self._work = partial(sampler.views, stage.batch, stage.crop, weights, chips, job.seed)
-        self._workers = 0 if sampler.fits_in_memory() else count_workers()
-        self._views: Generator[Views, None, None] | None = None
+        here = job.runtime.device.type == "cpu" and sampler.fits_in_memory()
+        self._workers = 0 if here else count_workers()
+        self._views: Generator[Views] | None = None
         self._next: int | None = None
         self._kept: dict[int, Batch] = {}
         self._latest: Batch | None = None

@@ -45,7 +45,9 @@ class TwinLayers(nn.Module):
     def __init__(self, base: RegionEncoder) -> None:
         super().__init__()
         layers: list[Any] = list(base.eval().layers)
-        self.trained = nn.ModuleList(map(fuse_linear_bn_eval, layers[::3], layers[1::3]))
+        self.trained = nn.ModuleList(
+            map(fuse_linear_bn_eval, layers[::3], layers[1::3], strict=True)
+        )
         self.frozen = copy.deepcopy(self.trained)
 
     def forward(self, bins: Tensor) -> Tensor:

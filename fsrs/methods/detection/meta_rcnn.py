@@ -8,7 +8,7 @@ each image against every class.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -53,10 +53,8 @@ _PAPER = {
     "inference.nms_iou": 0.3,
 }
 
-MetaRCNNConfigT = TypeVar("MetaRCNNConfigT", bound=MetaRCNNConfig)
 
-
-class GatedDetector(TwoStageDetector[MetaRCNNConfigT]):
+class GatedDetector[ConfigT: MetaRCNNConfig](TwoStageDetector[ConfigT]):
     """Meta R-CNN, with the parts that its descendants replace."""
 
     @classmethod

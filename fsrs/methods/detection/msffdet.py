@@ -130,7 +130,8 @@ class MSFFSupport(VectorSupport):
     def fuse(self, maps: list[Tensor], guide: Guide) -> list[Tensor]:
         if not self.config.effm:
             return maps
-        return maps[:-LEVELS] + list(map(self.fafm, maps[-LEVELS:], guide["levels"].unbind(1)))
+        fused = map(self.fafm, maps[-LEVELS:], guide["levels"].unbind(1), strict=True)
+        return [*maps[:-LEVELS], *fused]
 
 
 class MSFFDet(TwoStageDetector[MSFFDetConfig]):

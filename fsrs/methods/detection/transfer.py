@@ -1,7 +1,7 @@
 """The base stage and the cosine classifier that TFA and G-FSDet share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from pydantic import PositiveInt
@@ -39,8 +39,6 @@ class CosineHead(Head):
         return COSINE_SCALE * functional.normalize(vectors, dim=-1) @ functional.normalize(rows).T
 
 
-TransferConfigT = TypeVar("TransferConfigT", bound=TransferConfig)
-
 _PAPER = {
     "vector": 1024,
     "roi.samples": 512,
@@ -55,7 +53,7 @@ _PAPER = {
 }
 
 
-class TransferDetector(TwoStageDetector[TransferConfigT]):
+class TransferDetector[ConfigT: TransferConfig](TwoStageDetector[ConfigT]):
     """Base-trains a plain detector. Subclasses that only `retool` it share one fitted model."""
 
     @classmethod

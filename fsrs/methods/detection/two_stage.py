@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,12 +31,10 @@ from fsrs.samplers.augment import Floats
 from fsrs.samplers.chips import Chips
 from fsrs.samplers.crops import CropSampler
 
-DetectorConfigT = TypeVar("DetectorConfigT", bound=DetectorConfig)
-
 CHIPS_AT_ONCE = 32
 
 
-class TwoStageDetector(Method[DetectorConfigT, FasterRCNN]):
+class TwoStageDetector[ConfigT: DetectorConfig](Method[ConfigT, FasterRCNN]):
     """A plain Faster R-CNN, trained on base classes and fine-tuned on the shots.
 
     A detector subclasses this, and replaces parts of the network in `build`, or in `retool` if
@@ -212,8 +210,9 @@ class DetectorPredictor(Predictor):
 
 
 def _is_copy(first: nn.Module, second: nn.Module) -> bool:
-    weights = (each.state_dict().values() for each in (first, second))
-    return str(first) == str(second) and all(map(torch.equal, *weights))
+    ours, theirs = first.state_dict(), second.state_dict()
+    alike = str(first) == str(second) and ours.keys() == theirs.keys()
+    return alike and all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
 def _labels(classes: Sequence[str]) -> list[int]:

@@ -1,7 +1,7 @@
 """The frozen features of a stage's views, with what each cell is to learn."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 import torch
 from torch import Tensor
@@ -17,10 +17,9 @@ AT_ONCE = 16
 PART = 256
 
 
-def in_batches(views: Iterable[View]) -> Iterator[list[View]]:
+def in_batches(views: Iterable[View]) -> Iterator[tuple[View, ...]]:
     """Take views a batch at a time, without holding the others."""
-    views = iter(views)
-    return iter(lambda: list(islice(views, AT_ONCE)), [])
+    return batched(views, AT_ONCE, strict=False)
 
 
 class ViewBank:
