@@ -39,6 +39,10 @@ def examples(toy, folder, *classes, count=6):
     return write_coco(f"{folder}/labels.json", scenes, classes)
 
 
+def layouts(predictor):
+    return {name: each.stride() for name, each in predictor.saved().items()}
+
+
 @pytest.mark.parametrize("name", METHODS.names())
 def test_every_method_predicts_the_same_after_saving(name, toy, weights_for, monkeypatch):
     weights_for(name)
@@ -49,6 +53,8 @@ def test_every_method_predicts_the_same_after_saving(name, toy, weights_for, mon
     fitted = fsrs.fit(path, "model", method=name, recipe="quick", settings=brief(name)).fitted
     loaded = fsrs.Model.load("model")
     assert len(adapted) == 1
+    # Another layout sums in another order, which only some processors show in the scores.
+    assert layouts(loaded._predictors[0]) == layouts(adapted[0].predictor)
     with fitted.runtime.inference():
         queries = fitted.method.encode(fitted.model, [toy.scenes[0].picture.decode()])
     (before,), ((after,),) = (

@@ -186,7 +186,10 @@ class GradientClassifier[ConfigT: GradientConfig](Classifier[ConfigT, Learner]):
     def restore(
         self, model: Learner, classes: Sequence[str], state: Mapping[str, Tensor]
     ) -> Predictor:
-        return AdaptedPredictor(model, dict(state), list(map(sorted(classes).index, classes)))
+        # A saved file does not keep the channels-last layout of the model's own weights.
+        own = model.state_dict()
+        state = {name: torch.empty_like(own[name]).copy_(each) for name, each in state.items()}
+        return AdaptedPredictor(model, state, list(map(sorted(classes).index, classes)))
 
 
 class AdaptedPredictor(Predictor):

@@ -84,7 +84,13 @@ class MetricPredictor(Predictor):
     def __init__(self, model: MetricNetwork, summary: Summary) -> None:
         super().__init__()
         self.encoder, self.head, self.judge = model.encoder, model.head, model.judge
-        self.summary = summary
+        # The layout decides the order of sums, and a saved file does not keep it.
+        self.summary = tuple(
+            each.clone(
+                memory_format=torch.channels_last if each.ndim == 4 else torch.contiguous_format
+            )
+            for each in summary
+        )
 
     def forward(self, queries: Sequence[Tensor]) -> Sequence[Tensor]:
         with torch.autocast(queries[0].device.type, enabled=False):
