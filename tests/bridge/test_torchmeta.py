@@ -1,6 +1,5 @@
 """Against the real torchmeta 1.8: ``tox -e torchmeta``."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from fsrs.methods.contract import Context
 from fsrs.seeds import generator
 from tests.helpers import python_blocks
 
-if not (find_spec("torchmeta") or os.environ.get("FSRS_TORCHMETA")):
+if not find_spec("torchmeta"):
     pytest.skip("needs torchmeta: tox -e torchmeta", allow_module_level=True)
 
 from fsrs.bridge import MetaModuleFOMAML, from_torchmeta, to_torchmeta

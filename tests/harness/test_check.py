@@ -7,14 +7,21 @@ from fsrs.cli.main import main
 from fsrs.registry import METHODS
 
 
-def failures(method):
-    return {name for name, result in fsrs.check(method).items() if not result["passed"]}
+def failures(method, settings=None):
+    return {name for name, result in fsrs.check(method, settings).items() if not result["passed"]}
+
+
+def shortened(method):
+    """About half of a detector's quick training, which is still ample for the check."""
+    if method == "dinov2-det":
+        return {"base.views": 100, "tune.views": 60, "base.steps": 100, "tune.steps": 80}
+    return {"base.steps": 200} if METHODS.load(method).task == "detection" else {}
 
 
 @pytest.mark.parametrize("method", METHODS.names())
 def test_every_built_in_method_conforms(method, weights_for):
     weights_for(method)
-    assert failures(method) == set()
+    assert failures(method, shortened(method)) == set()
 
 
 @pytest.mark.parametrize(

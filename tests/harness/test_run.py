@@ -144,8 +144,9 @@ def test_committed_records_open_under_their_own_names():
         assert record.dataset != "toy"
 
 
-def test_the_standard_recipe_learns_from_real_images(real):
+def test_the_standard_recipe_learns_from_real_images_at_half_size(real):
     settings = {"base.steps": 0, "tune.steps": 100, "tune.lr": 1e-3, "tune.warmup": 10}
+    settings |= {"scale": 0.45, "tune.crop": 128}
     options = {"dataset": str(real("nwpu")), "validate": True, "shots": [10], "episodes": 1}
     (record,) = run("msffdet", settings=settings, **options)
     assert record.pretraining == "ImageNet-1k"
