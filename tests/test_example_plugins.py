@@ -32,7 +32,9 @@ def test_the_example_package_installs_and_runs(tmp_path):
     )
     assert record["variant"] == "sampler=natural"
     assert record["metrics"]["accuracy"]["mean"] > 35
-    (record,) = fsrs("run --method cosine-rcnn --dataset toy --shots 10 --episodes 1")
+    (record,) = fsrs(
+        "run --method cosine-rcnn --dataset toy --shots 10 --episodes 1 --set base.steps=200"
+    )
     assert record["metrics"]["nap"]["mean"] > 10
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import timm
 import torch
 from einops import rearrange
+from huggingface_hub import constants as hub
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -21,6 +22,7 @@ TINY = "tiny"
 
 _TINY_IN_TIMM = "test_resnet"
 _SOURCES = {"in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "lvd142m": "LVD-142M"}
+_LONGEST_WAIT = 7 * 24 * 3600
 
 
 def require_known(name: str) -> None:
@@ -58,6 +60,9 @@ def pretrained_state(name: str, weights: str, create: Callable[..., Any]) -> dic
         return {}
     local = weights != "pretrained"
     overlay = {"file": str(Path(weights).expanduser()), "custom_load": False} if local else None
+    # Some mirrors have their users set timeouts of decades, which overflow in the hub's client.
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    hub.HF_HUB_DOWNLOAD_TIMEOUT = min(hub.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_WAIT)
     try:
         state = create(pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
         if local:

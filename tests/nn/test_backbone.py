@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 import timm
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 
 from fsrs.errors import FsrsError
 from fsrs.nn.backbone import Backbone, pretraining
@@ -111,6 +113,42 @@ def test_pitfall_30_offline_with_no_weights_is_an_error(tmp_path):
     assert result.returncode == 2
     assert "--set weights=FILE" in result.stderr
     assert not list(tmp_path.glob("results/*"))
+
+
+def test_weights_come_from_a_mirror_whose_timeouts_are_decades_long(tmp_path):
+    state = timm.create_model("test_resnet").state_dict()
+    state["conv1.0.weight"].fill_(0.25)
+    content = save(state)
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            for name, value in ("Content-Length", len(content)), ("ETag", 1), ("X-Repo-Commit", 2):
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(content)
+
+    program = (
+        "from fsrs.nn.backbone import Backbone; backbone = Backbone('test_resnet', [8]);"
+        "backbone.load_weights('pretrained'); print(next(backbone.parameters()).mean().item())"
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        variables = {f"HF_HUB_{kind}_TIMEOUT": "1500000000" for kind in ("ETAG", "DOWNLOAD")} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path / "home"),
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": "0",
+        }
+        result = subprocess.run(
+            [sys.executable, "-c", program], env=os.environ | variables, capture_output=True
+        )
+        server.shutdown()
+    assert result.returncode == 0, result.stderr.decode()
+    assert float(result.stdout) == 0.25
 
 
 def test_the_wrong_files_are_refused():
