@@ -2,7 +2,10 @@
 
 import json
 import re
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import rasterio
@@ -133,6 +136,17 @@ def write_coco(path, scenes, classes, images="."):
     for one in scenes:
         write(Path(path).parent / images / f"{one.id}.png", one.picture.decode())
     return write(path, coco(scenes, classes))
+
+
+@contextmanager
+def serving(handler):
+    """Serve HTTP on loopback, and give the port."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
 
 
 def known_to(method, settings):

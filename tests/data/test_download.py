@@ -1,10 +1,9 @@
 import hashlib
 import shutil
 import socket
-import threading
 from dataclasses import replace
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 from fsrs.data import download, nwpu
 from fsrs.data.catalogue import load_dataset
 from fsrs.errors import FsrsError
-from tests.helpers import write, write_nwpu
+from tests.helpers import serving, write, write_nwpu
 
 
 @pytest.fixture
@@ -34,11 +33,8 @@ def point_at(archive, monkeypatch):
 
 @pytest.fixture
 def port(archive):
-    handler = partial(SimpleHTTPRequestHandler, directory=archive.parent)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server.server_port
-        server.shutdown()
+    with serving(partial(SimpleHTTPRequestHandler, directory=archive.parent)) as port:
+        yield port
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 import os
 import subprocess
 import sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import timm
@@ -13,7 +12,7 @@ from fsrs.errors import FsrsError
 from fsrs.nn.backbone import Backbone, pretraining
 from fsrs.nn.blank import BlankWeights
 from fsrs.nn.frozen import folded
-from tests.helpers import write
+from tests.helpers import serving, write
 
 STRIDES = (8, 16, 32)
 
@@ -135,10 +134,9 @@ def test_weights_come_from_a_mirror_whose_timeouts_are_decades_long(tmp_path):
         "from fsrs.nn.backbone import Backbone; backbone = Backbone('test_resnet', [8]);"
         "backbone.load_weights('pretrained'); print(next(backbone.parameters()).mean().item())"
     )
-    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
+    with serving(Mirror) as port:
         variables = {f"HF_HUB_{kind}_TIMEOUT": "1500000000" for kind in ("ETAG", "DOWNLOAD")} | {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_ENDPOINT": f"http://127.0.0.1:{port}",
             "HF_HOME": str(tmp_path / "home"),
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "HF_HUB_OFFLINE": "0",
@@ -146,7 +144,6 @@ def test_weights_come_from_a_mirror_whose_timeouts_are_decades_long(tmp_path):
         result = subprocess.run(
             [sys.executable, "-c", program], env=os.environ | variables, capture_output=True
         )
-        server.shutdown()
     assert result.returncode == 0, result.stderr.decode()
     assert float(result.stdout) == 0.25
 

@@ -3,9 +3,8 @@
 import json
 import socket
 from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from threading import Thread
 
 import pytest
 import wandb
@@ -14,7 +13,7 @@ from wandb.proto.wandb_internal_pb2 import Record as Message
 import fsrs
 from fsrs.cli.main import main
 from fsrs.reports import tracking
-from tests.helpers import BRIEF, settings_as_arguments
+from tests.helpers import BRIEF, serving, settings_as_arguments
 from tests.reports.helpers import HOSTILE, save
 
 RUN = ["run", "--method=colour", "--dataset=toy", "--shots=1", "--episodes=1", "--wandb", "p"]
@@ -137,16 +136,14 @@ def test_a_run_is_uploaded_once(monkeypatch):
 
         do_HEAD = do_PUT = do_POST
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+    with serving(Service) as port:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{port}")
         monkeypatch.setenv("WANDB_MODE", "online")
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
         record = save("a", [12, 13.5])
         fsrs.publish([record], "p")
         requests = len(received)
         fsrs.publish([record], "p")
-        server.shutdown()
     assert any("12.75" in body for body in received)
     assert len(received) == requests
     assert not any(str(Path.cwd()) in body for body in received)
